@@ -1,0 +1,23 @@
+---
+namespace: baremetal
+name: kmod
+version: 0.1.0
+readme: README.md
+authors:
+  - The baremetal.kmod maintainers
+description: Out-of-tree kernel drivers for bare-metal and edge fleets, with rollback and Kubernetes Node labels
+license:
+  - GPL-3.0-or-later
+tags:
+  - linux
+  - system
+  - infrastructure
+  - kubernetes
+build_ignore:
+  - .*
+  - "*.tar.gz"
+  - Makefile
+  - molecule
+  - pyproject.toml
+  - requirements-dev.txt
+  - tests

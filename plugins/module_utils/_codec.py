@@ -1,0 +1,62 @@
+"""Frozen dataclasses to and from JSON's types, checked against their annotations."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import json
+import types
+import typing
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+
+
+def encode(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        return [encode(item) for item in value]
+    return value
+
+
+def decode(kind: type[T], data: Any) -> T:
+    """Raises ValueError, naming the field. A missing field takes its default; an unknown one is passed over."""
+    return typing.cast(T, _decode(kind, data, kind.__name__))
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(encode(value), sort_keys=True, separators=(",", ":"))
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(dumps(value).encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=None)
+def _fields(kind: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
+def _decode(kind: Any, data: Any, where: str) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in _UNIONS:
+        return None if data is None else _decode(arguments[0], data, where)
+    if origin is tuple and isinstance(data, (list, tuple)):
+        return tuple(_decode(arguments[0], item, where) for item in data)
+    if origin is dict and isinstance(data, dict):
+        return {key: _decode(arguments[1], item, f"{where}.{key}") for key, item in data.items()}
+    if dataclasses.is_dataclass(kind) and isinstance(kind, type) and isinstance(data, dict):
+        given = {name: _decode(of, data[name], f"{where}.{name}") for name, of in _fields(kind).items() if name in data}
+        try:
+            return kind(**given)
+        except TypeError as error:
+            raise ValueError(f"{where}: {error}") from None
+    if origin is None and isinstance(data, kind):
+        return data
+    raise ValueError(f"{where}: unexpected {type(data).__name__}")

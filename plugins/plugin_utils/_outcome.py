@@ -1,0 +1,53 @@
+"""What became of one host. As a dict it is `kmod`'s return value `node`, `node_sync`'s input and the report's row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class BuildSummary:
+    version: str = ""  # the driver's `version`, if it has one
+    source: str = ""  # an image, a path or "in-tree"; "unknown" for a running build that is not ours
+    build_id: str = ""
+
+
+@dataclass(frozen=True)
+class DriverOutcome:
+    name: str
+    namespace: str
+    # loaded, absent, missing, outdated, drifted, reboot-pending, reboot-needed, rolled-back, failed,
+    # not-selected, held, no-mapping, unlisted or unknown
+    state: str
+    # Read from the kernel after the run: a whole build of this driver runs. None if that cannot be known.
+    ready: bool | None = None
+    wanted: BuildSummary | None = None
+    running: BuildSummary | None = None
+    changed: bool = False
+    reloaded: bool = False  # this run loaded its module, and that load still runs
+    failed: bool = False
+    message: str = ""
+    steps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RebootOutlook:
+    safe: bool | None = None  # every installed kernel would boot with its drivers
+    needed: bool = False
+    reasons: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    host: str  # in the inventory
+    node_name: str  # in the cluster, as configured or as found
+    hostname: str = ""  # by the machine's own account
+    kernel: str = ""
+    architecture: str = ""
+    changed: bool = False
+    failed: bool = False
+    unreachable: bool = False
+    message: str = ""
+    warnings: tuple[str, ...] = ()
+    drivers: tuple[DriverOutcome, ...] = ()
+    reboot: RebootOutlook = RebootOutlook()
