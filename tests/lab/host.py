@@ -1,10 +1,19 @@
 """What every lab server needs from the machine it runs on: a cache, a port, patience and a process."""
 
+import contextlib
+import fcntl
+import hashlib
 import os
+import select
+import shutil
+import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
 
 
 class LabError(Exception):
@@ -18,6 +27,54 @@ def cache_folder() -> Path:
     folder = Path(chosen).expanduser().absolute() if chosen else xdg / "baremetal-kmod-lab"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def cached(name, recipe, build, announce=None) -> Path:
+    """The folder that `build(folder)` fills, made once for each recipe: a list of texts, files and folders."""
+    digest = hashlib.sha256()
+    for part in recipe:
+        if isinstance(part, Path):
+            for file in sorted(part.rglob("*")) if part.is_dir() else [part]:
+                if file.is_file():
+                    digest.update(bytes(file.relative_to(part)) + b"\0" + file.read_bytes())
+        else:
+            digest.update(f"{part}\0".encode())
+    folder = cache_folder() / f"{name}-{digest.hexdigest()[:12]}"
+    done = folder.with_name(folder.name + ".done")
+    with folder.with_name(folder.name + ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (done.exists() and folder.exists()):
+            done.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            with step(f"{announce} (once)") if announce else contextlib.nullcontext():
+                build(folder)
+            done.touch()
+    return folder
+
+
+@contextlib.contextmanager
+def step(text):
+    """Show that something slow has begun, and then how long it took."""
+    print(f"==> {text}", file=sys.stderr, flush=True)
+    began = time.monotonic()
+    yield
+    print(f"    {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
+
+
+def call(*argv, **options) -> str:
+    """Run a program to its end and return its output, or raise LabError with the end of what it said."""
+    words = [str(word) for word in argv]
+    # kmod and e2fsprogs are in sbin, which Debian leaves out of an ordinary user's PATH.
+    program = shutil.which(words[0], path=os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin")
+    if not program:
+        raise LabError(f"{words[0]} is not installed; run `make packages`")
+    ended = subprocess.run(
+        [program, *words[1:]], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", **options
+    )
+    if ended.returncode:
+        raise LabError(f"{' '.join(words)} failed:\n{ended.stdout[-2000:]}{ended.stderr[-3000:]}")
+    return ended.stdout
 
 
 def free_port() -> int:
@@ -37,39 +94,66 @@ def wait_until(predicate, timeout, what):
 
 
 class Daemon:
-    """A background program whose output is appended to a log. It outlives its starter unless stopped."""
+    """A background program whose output is appended to a log. It outlives its starter unless stopped.
+
+    A record beside the log lets another process stop it: `Daemon([], log_path).stop()`.
+    """
 
     def __init__(self, argv, log_path, env=None):
         self.argv = [str(word) for word in argv]
         self.log_path = Path(log_path)
+        self._record = self.log_path.with_name(self.log_path.name + ".daemon")
         self._env = env
-        self._process = None
+        self._child = None
 
     @property
     def pid(self):
-        return self._process.pid if self._process else None
+        """None unless it runs. A stranger that was given the same number later does not count."""
+        try:
+            pid, birth = self._record.read_text().split()
+        except FileNotFoundError:
+            return None
+        return int(pid) if _birth(pid) == birth else None
 
     @property
     def running(self):
-        return self._process is not None and self._process.poll() is None
+        return self.pid is not None
 
     def start(self):
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         with self.log_path.open("ab") as log:
             # Its own session keeps Ctrl-C from reaching it before its owner has cleaned up in order.
-            self._process = subprocess.Popen(
+            self._child = subprocess.Popen(
                 self.argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env, start_new_session=True
             )
+        self._record.write_text(f"{self._child.pid} {_birth(self._child.pid) or 'ended'}")
         return self
 
     def stop(self, timeout=10):
-        """Ask it to end, and kill it after `timeout` seconds."""
-        if self._process is None:
-            return
-        self._process.terminate()
-        try:
-            self._process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-        self._process = None
+        """Ask it to end, and kill it after `timeout` seconds; with 0, kill it unasked."""
+        if pid := self.pid:
+            with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb", buffering=0) as process:
+                if timeout:
+                    signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
+                if not select.select([process], [], [], timeout)[0]:
+                    signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                    select.select([process], [], [])
+        if self._child:
+            self._child.wait()
+        self._record.unlink(missing_ok=True)
+
+
+def stop_daemons(folder):
+    """End every Daemon that logs below `folder`, the youngest first, whichever process started it."""
+    for record in sorted(Path(folder).rglob("*.daemon"), key=lambda file: -file.stat().st_mtime_ns):
+        Daemon([], record.with_suffix("")).stop()
+
+
+def _birth(pid):
+    """The boot and the clock tick in which a live process began."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return None if fields[0] == "Z" else f"{boot}/{fields[19]}"
