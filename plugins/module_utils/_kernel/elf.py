@@ -1,0 +1,124 @@
+"""As much of ELF as kernel modules use: sections, symbols and notes."""
+
+from __future__ import annotations
+
+import struct
+from typing import TYPE_CHECKING, Iterator, NamedTuple, Union
+
+from .._errors import KmodError
+
+if TYPE_CHECKING:
+    from mmap import mmap
+
+Bytes = Union[bytes, "mmap"]
+
+UNDEFINED = 0
+ABSOLUTE = 0xFFF1
+
+_RELOCATABLE = 1
+_SYMBOL_TABLE = 2
+_NO_BITS = 8
+_WEAK = 2
+_GNU_BUILD_ID = 3
+_LONGEST_STRING = 1 << 16
+
+
+class Section(NamedTuple):
+    name: str
+    kind: int
+    offset: int
+    size: int
+    link: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    value: int
+    section: int
+    weak: bool
+
+
+class Elf:
+    """A relocatable object. Whatever points outside the file raises KmodError."""
+
+    def __init__(self, data: Bytes) -> None:
+        if data[:4] != b"\x7fELF":
+            raise KmodError("it is not an ELF file" if data else "it is empty")
+        self._data = data
+        width, order = self._unpack("BB", 4)
+        if width not in (1, 2) or order not in (1, 2):
+            raise KmodError("its ELF header is damaged")
+        self.bits = 32 * width
+        self.order = "<" if order == 1 else ">"
+        word = "I" if self.bits == 32 else "Q"
+        kind, self.machine, _, _, _, table, _, _, _, _, step, count, names = self._unpack(
+            f"{self.order}HHI3{word}I6H", 16
+        )
+        if kind != _RELOCATABLE:
+            raise KmodError("it is a program or library, not a relocatable ELF object")
+        layout = f"{self.order}II4{word}II2{word}"
+        if step != struct.calcsize(layout) or names >= count:
+            raise KmodError("its ELF section table is damaged")
+        rows = [self._unpack(layout, table + index * step) for index in range(count)]
+        self.end: int = max([table + count * step, *(row[4] + row[5] for row in rows if row[1] != _NO_BITS)])
+        if self.end > len(data):
+            raise KmodError("it is truncated")
+        strings = data[rows[names][4] : rows[names][4] + rows[names][5]]
+        self.sections = [Section(_string(strings, row[0]), row[1], row[4], row[5], row[6]) for row in rows]
+
+    def read(self, name: str) -> bytes:
+        """The bytes of the section of that name; none if it is missing."""
+        return next((self._content(section) for section in self.sections if section.name == name), b"")
+
+    def section(self, index: int) -> Section:
+        if index >= len(self.sections):
+            raise KmodError("it refers to an ELF section that it lacks")
+        return self.sections[index]
+
+    def symbols(self) -> Iterator[Symbol]:
+        table = next((section for section in self.sections if section.kind == _SYMBOL_TABLE), None)
+        if table is None:
+            raise KmodError("it has no symbol table; modules may be stripped with --strip-debug only")
+        layout = self.order + ("IIIBBH" if self.bits == 32 else "IBBHQQ")
+        if table.size % struct.calcsize(layout):
+            raise KmodError("its symbol table is damaged")
+        strings = self._content(self.section(table.link))
+        info, section, value = (3, 5, 1) if self.bits == 32 else (1, 3, 4)
+        for row in struct.iter_unpack(layout, self._content(table)):
+            if row[0]:
+                yield Symbol(_string(strings, row[0]), row[value], row[section], row[info] >> 4 == _WEAK)
+
+    def word_at(self, symbol: Symbol) -> int:
+        """The 32 bits that a symbol points to."""
+        return self._unpack(self.order + "I", self.section(symbol.section).offset + symbol.value)[0]
+
+    def _content(self, section: Section) -> bytes:
+        return b"" if section.kind == _NO_BITS else self._data[section.offset : section.offset + section.size]
+
+    def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        if offset + struct.calcsize(layout) > len(self._data):
+            raise KmodError("it is truncated")
+        return struct.unpack_from(layout, self._data, offset)
+
+
+def build_id(notes: bytes, order: str) -> str:
+    """The GNU build ID among ELF notes, in hex; empty if there is none."""
+    at = 0
+    while at + 12 <= len(notes):
+        owner_size, size, kind = struct.unpack_from(order + "III", notes, at)
+        start = at + 12 + padded(owner_size)
+        if kind == _GNU_BUILD_ID and notes[at + 12 : start] == b"GNU\0" and start + size <= len(notes):
+            return notes[start : start + size].hex()
+        at = start + padded(size)
+    return ""
+
+
+def padded(size: int) -> int:
+    return (size + 3) & ~3
+
+
+def _string(table: bytes, offset: int) -> str:
+    end = table.find(b"\0", offset, offset + _LONGEST_STRING)
+    if end < 0:
+        raise KmodError("one of its ELF string tables is damaged")
+    return table[offset:end].decode("utf-8", "replace")
