@@ -1,23 +1,69 @@
 PYTHON ?= python3
+SCENARIOS ?= --all
 VENV := $(CURDIR)/.venv
+LAB := "$(VENV)/bin/python" -m tests.lab
+INSTALL := sh tests/lab/install-packages.sh
+LAB_PACKAGES := ca-certificates docker-registry e2fsprogs gcc-12 kmod libelf1 mmdebstrap mount openssh-client \
+	openssl qemu-system-x86 qemu-utils skopeo xz-utils
+
 export PATH := $(VENV)/bin:$(PATH)
+export MOLECULE_COMMAND_BORDERS := false
+export MOLECULE_GLOB := molecule/*/molecule.yml
+# ansible-core 2.19 trips this in the newest cryptography, on every start.
+export PYTHONWARNINGS := ignore:DSA is deprecated
+# No test may reach the developer's own cluster.
+unexport KUBECONFIG $(filter K8S_AUTH_%,$(.VARIABLES))
 
-.PHONY: check lint unit
+.PHONY: demo test check lint unit integration guests molecule packages setup lab lab-up lab-down
+.NOTPARALLEL:
 
-$(VENV)/ready: requirements.txt requirements-dev.txt
-	$(PYTHON) -m venv "$(VENV)"
-	"$(VENV)/bin/pip" install --quiet -r requirements-dev.txt
-	collection="$$("$(VENV)/bin/python" -c 'import site; print(site.getsitepackages()[0])')/ansible_collections/baremetal/kmod"; \
-	mkdir -p "$$collection" && for part in galaxy.yml meta playbooks plugins roles; do ln -sfn "$(CURDIR)/$$part" "$$collection/$$part"; done
-	touch "$@"
+demo: setup
+	@$(LAB) demo
 
-lint: $(VENV)/ready
+test: setup check integration guests molecule
+
+check: lint unit
+
+lint: .venv/ready
 	ruff check .
 	ruff format --check .
 	mypy
-	ansible-lint --profile production --offline
+	ansible-lint --offline
 
-unit: $(VENV)/ready
+unit: .venv/ready
 	pytest -q -n 2 tests/unit
 
-check: lint unit
+integration: lab
+	pytest -q tests/integration
+
+guests: lab
+	pytest -v -n 2 --durations=5 tests/guests
+
+# Molecule cleans up after a failure, but not after Ctrl-C. The collection gets an empty image cache.
+molecule: lab
+	@export KMOD_LAB_CACHE="$$($(LAB) cache-folder)"; export XDG_CACHE_HOME="$$(mktemp -d)"; \
+	trap 'rm -rf "$$XDG_CACHE_HOME"' EXIT; trap 'molecule destroy $(SCENARIOS); exit 130' INT TERM; \
+	molecule test $(SCENARIOS)
+
+lab: setup
+	@$(LAB) prepare
+
+lab-up: setup
+	@$(LAB) up
+
+lab-down: .venv/ready
+	@$(LAB) down
+
+setup: packages .venv/ready
+
+packages:
+	@$(INSTALL) $(LAB_PACKAGES)
+
+.venv/ready: requirements.txt requirements-dev.txt
+	@$(PYTHON) -c 'import ensurepip' 2> /dev/null || $(INSTALL) python3-venv
+	@echo "==> Installing Ansible and the test tools (requirements-dev.txt) into .venv"
+	@test -x .venv/bin/pip || $(PYTHON) -m venv --clear .venv
+	@.venv/bin/pip install --quiet -r requirements-dev.txt
+	@collection="$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/ansible_collections/baremetal/kmod"; \
+	mkdir -p "$$collection" && for part in galaxy.yml meta playbooks plugins roles; do ln -sfn "$(CURDIR)/$$part" "$$collection/$$part"; done
+	@touch $@

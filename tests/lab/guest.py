@@ -90,7 +90,7 @@ class Guest:
     def start_pristine(self, kernel=None):
         """Forget everything, and wake as a copy of a guest that has just booted. Far quicker than `start`."""
         self.power_cut()
-        saved = _saved_guest(debian.kernel(kernel or self.kernel).release)
+        saved = saved_guest(debian.kernel(kernel or self.kernel).release)
         self._overlay(saved / "disk.qcow2", "qcow2")
         self._console.write_bytes((saved / "console.log").read_bytes())
         self._launch(kernel, extra=["-incoming", f"exec:cat {shlex.quote(str(saved / 'memory'))}"])
@@ -166,6 +166,13 @@ class Guest:
         note = f"/sys/module/{module}/notes/.note.gnu.build-id"
         return "".join(self.run(f"[ ! -e {note} ] || od -An -v -tx1 -j16 {note}").stdout.split()) or None
 
+    def files(self) -> set[str]:
+        """Path, mode and size or link target of everything in the places where software leaves traces."""
+        places = "/boot /etc /opt /usr/lib/firmware /usr/lib/modules /usr/lib/systemd /usr/local /var/cache /var/lib"
+        noise = "-path /var/lib/systemd -prune -o -path /var/lib/sudo -prune"
+        listing = f"find {places} {noise} -o -type f -printf '%p %M %s\\n' -o -printf '%p %M %l\\n'"
+        return set(self.run(listing).stdout.splitlines())
+
     def inventory_vars(self, user="root") -> dict:
         """For `root`, or for `ops`, who needs become."""
         return {
@@ -231,7 +238,7 @@ class Guest:
             subprocess.run(self._ssh_command("-Oexit"), cwd=self.folder, capture_output=True)
 
 
-def _saved_guest(release):
+def saved_guest(release):
     """The disk and memory of a guest that has just booted."""
 
     def boot_and_save(folder):

@@ -70,6 +70,8 @@ def environment(folder) -> dict[str, str]:
         "ANSIBLE_CONFIG": str(folder / "ansible.cfg"),
         "ANSIBLE_HOME": str(folder / "ansible"),
         "ANSIBLE_PIPELINING": "true",
+        # ansible-core 2.19 trips this in the newest cryptography, on every start.
+        "PYTHONWARNINGS": "ignore:DSA is deprecated",
     }
 
 

@@ -1,0 +1,9 @@
+---
+- name: Create
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Start two guests, a registry and a cluster
+      ansible.builtin.import_tasks: tasks/lab.yml
+      vars:
+        lab_command: create

@@ -1,0 +1,87 @@
+"""The lab's commands, for the Makefile and for Molecule's playbooks."""
+
+import argparse
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import yaml
+
+from tests.lab import cluster, debian, demo, disk
+from tests.lab.fleet import Fleet
+from tests.lab.guest import saved_guest
+from tests.lab.host import LabError, cache_folder
+
+MANIFEST = Path(__file__).with_name("lab-nic.yaml")
+BUILDS = ("v1", "v2", "fails")
+
+
+def prepare(_):
+    """Fill the cache now, in plain sight, rather than inside the first test."""
+    cluster.programs()
+    for kernel in debian.kernels():
+        saved_guest(kernel.release)
+
+
+def up(fleet):
+    """Start one guest to try things on."""
+    _start(fleet, {"node": ("6.1", "root")}, cluster.available())
+    inventory, manifest = (shlex.quote(str(file)) for file in (fleet.inventory, fleet.folder / "v1.yaml"))
+    key, port = shlex.quote(str(disk.image() / "key")), fleet.guests["node"].port
+    print(f"The lab is up, with manifests for the builds {', '.join(BUILDS)}. `make lab-down` ends it. Try:")
+    print(f"  .venv/bin/ansible-playbook -i {inventory} baremetal.kmod.apply -e kernel_modules_manifests={manifest}")
+    print(f"  ssh -i {key} -p {port} -o UserKnownHostsFile=/dev/null root@127.0.0.1 cat /dev/lab_nic")
+    if fleet.kubeconfig.exists():
+        print(" ", shlex.join([cluster.programs()["kubectl"], f"--kubeconfig={fleet.kubeconfig}", "describe", "node"]))
+
+
+def create(fleet):
+    """Start a guest on each kernel for the Molecule scenario in the working directory."""
+    scenario = yaml.safe_load(Path("molecule.yml").read_text())
+    # Molecule only warns about a step that has nothing to run, and then passes.
+    for action, *paths in map(str.split, scenario["scenario"]["test_sequence"]):
+        if action == "verify" and not all(any(Path(path).rglob("test_*.py")) for path in paths or ["tests"]):
+            raise LabError(f"`verify {' '.join(paths)}` would find no test")
+        if action == "side_effect" and not all(Path(path).is_file() for path in paths or ["side_effect.yml"]):
+            raise LabError(f"`side_effect {' '.join(paths)}` would find no playbook")
+    _start(fleet, {"old-kernel": ("6.1", "root"), "new-kernel": ("6.12", "ops")}, with_cluster=True)
+
+
+def _start(fleet, nodes, with_cluster):
+    fleet.up(nodes, with_cluster)
+    for build in BUILDS:
+        fleet.publish(build, "lab-nic")
+        manifest = MANIFEST.read_text().replace("REGISTRY", fleet.registry.address).replace("BUILD", build)
+        (fleet.folder / f"{build}.yaml").write_text(manifest)
+
+
+COMMANDS = {
+    "prepare": prepare,
+    "cache-folder": lambda _: print(cache_folder()),
+    "demo": lambda _: demo.run(),
+    "up": up,
+    "create": create,
+    "down": Fleet.down,
+    "stop-registry": lambda fleet: fleet.registry.stop(),
+    "swap-kernels": Fleet.swap_kernels,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
+    parser.add_argument("command", choices=COMMANDS)
+    parser.add_argument("--in", dest="parent", type=Path, help="the folder that holds lab/; by default the cache")
+    arguments = parser.parse_args()
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        COMMANDS[arguments.command](Fleet((arguments.parent or cache_folder()) / "lab"))
+    except LabError as error:
+        sys.exit(f"lab: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

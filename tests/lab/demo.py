@@ -1,0 +1,60 @@
+"""`make demo`: Debian's v4l2loopback, from a KMM manifest and an image, on a throwaway node."""
+
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.lab import cluster, debian, disk, drivers, playbook
+from tests.lab.fleet import Fleet
+from tests.lab.host import ROOT, LabError, step
+
+EXAMPLE = ROOT / "examples/v4l2loopback.yaml"
+NODE = "edge-1"
+
+
+def run():
+    with_cluster = cluster.available()
+    if not with_cluster:
+        print("There is no conda client, and no etcd, kube-apiserver and kubectl, so this demo has no cluster.")
+    kernel = debian.kernel("6.1").release
+    disk.image()
+    with step(f"Building Debian's v4l2loopback for {kernel}"):
+        image = drivers.tree("v4l2loopback", kernel)
+    with tempfile.TemporaryDirectory(prefix="kmod-demo-") as scratch:
+        fleet = Fleet(Path(scratch, "lab"))
+        try:
+            with step(
+                "Starting a node, a registry and a cluster" if with_cluster else "Starting a node and a registry"
+            ):
+                fleet.up({NODE: (kernel, "ops")}, with_cluster)
+                fleet.registry.push(image, f"v4l2loopback:{kernel}")
+            _tour(fleet, with_cluster)
+        finally:
+            with step("Cleaning up"):
+                fleet.down()
+
+
+def _tour(fleet, with_cluster):
+    with step(f"Applying {EXAMPLE.relative_to(ROOT)}, with the lab's registry in place of registry.example.com"):
+        manifest = EXAMPLE.read_text().replace("registry.example.com", fleet.registry.address)
+        (fleet.folder / EXAMPLE.name).write_text(manifest)
+        _play(fleet, "apply")
+    with step("Asking for the status"):
+        _play(fleet, "status")
+    for command in ("ls -l /dev/video0", "cat /sys/class/video4linux/video0/name"):
+        print(f"\n{NODE}# {command}\n{fleet.guests[NODE].run(command).stdout}", end="")
+    if with_cluster:
+        for words in (["get", "node", NODE, "--show-labels"], ["events", "--all-namespaces"]):
+            print(f"\n$ kubectl {shlex.join(words)}\n{fleet.kubectl(*words)}", end="")
+    print(flush=True)
+
+
+def _play(fleet, name):
+    manifests = f"kernel_modules_manifests={EXAMPLE.name}"
+    argv = ["ansible-playbook", "-i", fleet.inventory.name, f"baremetal.kmod.{name}", "-e", manifests]
+    print(f"$ {shlex.join(argv)}", flush=True)
+    variables = {**playbook.environment(fleet.folder), "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml"}
+    # Ansible refuses to start on a non-blocking standard input, which some terminals leave behind.
+    if subprocess.run(argv, cwd=fleet.folder, env=variables, stdin=subprocess.DEVNULL).returncode:
+        raise LabError(f"baremetal.kmod.{name} failed")
