@@ -1,0 +1,168 @@
+"""From selected files to a payload: the wanted modules, all that they need from the image, and the firmware."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...module_utils._drivers.model import Blob, ModuleFile, Payload
+from ...module_utils._errors import KmodError
+from ...module_utils._kernel import kofile
+from ...module_utils._kernel.names import name_of_file, normalize
+from . import limits
+from .cache import Cache
+from .errors import NotInImageError
+from .selection import NoKernelFolderError, Selection, listed, select
+from .streams import Unpacked, chunks
+from .tree import Content, Node, Request
+
+_SEARCH_ORDER = {"updates": 0, "extra": 1}
+
+
+class _Module(NamedTuple):
+    path: str
+    blob: Blob
+    facts: kofile.KoFile
+
+
+def assemble(cache: Cache, content: Content, request: Request) -> Payload:
+    selection = select(content, request)
+    files = list(selection.files().values())
+    blobs = dict(zip(files, content.fetch(files), strict=True))
+    firmware = {path: blobs[node] for path, node in sorted(selection.firmware.items())}
+    if not request.modules:
+        return Payload(firmware=firmware)
+    indexes = {name: _lines(cache, name, blobs[node]) for name, node in selection.indexes.items()}
+    modules = _read_modules(cache, selection, blobs, indexes.get("modules.dep", []))
+    if request.modules[-1] not in modules:
+        raise NotInImageError(_absence(request.modules[-1], selection, modules))
+    return Payload(_closure(request.modules, modules, indexes.get("modules.softdep", [])), firmware)
+
+
+def name_other_kernels(cache: Cache, content: Content, error: NoKernelFolderError) -> str:
+    """The error's text, with the kernels that the image does hold and what their modules were built for."""
+    files = [node for node in error.samples.values() if node]
+    blobs = dict(zip(files, content.fetch(files), strict=True))
+    held = []
+    for kernel, node in error.samples.items():
+        try:
+            detail = f"vermagic {_read_module(cache, kernel, blobs[node]).facts.vermagic}" if node else "no modules"
+        except KmodError:
+            detail = "vermagic unreadable"
+        held.append(f"{kernel} ({detail})")
+    return f"{error} It holds: {listed(held)}." if held else str(error)
+
+
+def _read_modules(cache: Cache, selection: Selection, blobs: dict[Node, Blob], dep: list[str]) -> dict[str, _Module]:
+    """Every module of the folder, since any may export a symbol; the one that depmod prefers comes first."""
+    indexed = {line.partition(":")[0].strip().removeprefix(f"{selection.folder}/") for line in dep}
+
+    def rank(path: str) -> tuple[bool, int, bool, str]:
+        return path not in indexed, _SEARCH_ORDER.get(path.partition("/")[0], 2), not path.endswith(".ko"), path
+
+    modules: dict[str, _Module] = {}
+    tally = limits.Tally()
+    for path in sorted(selection.modules, key=rank):
+        file_name = name_of_file(path) or ""
+        if file_name not in modules:
+            module = _read_module(cache, f"{selection.folder}/{path}", blobs[selection.modules[path]])
+            tally.add(module.blob.size)
+            name = module.facts.name or file_name
+            # A renamed copy, such as ice-old.ko, never displaces the file that modprobe would find.
+            if name == file_name or not any(name_of_file(other) == name for other in selection.modules):
+                modules.setdefault(name, module)
+    return modules
+
+
+def _read_module(cache: Cache, path: str, blob: Blob) -> _Module:
+    try:
+        with cache.path(blob).open("rb") as file:
+            stream = Unpacked(file)
+            if stream.compressed:
+                blob = cache.put(_within_limit(stream))
+        _check_size(blob.size)
+        if not blob.size:
+            raise KmodError("not a valid kernel module: it is empty")
+        # Mapped, so that hundreds of megabytes of code and debugging data are never read.
+        with cache.path(blob).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return _Module(path, blob, kofile.parse(data))
+    except KmodError as error:
+        raise KmodError(f"{path}: {error}") from None
+
+
+def _within_limit(stream: Unpacked) -> Iterator[bytes]:
+    for chunk in chunks(stream):
+        _check_size(stream.tell())
+        yield chunk
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MODULE_BYTES:
+        raise KmodError(f"it is over the limit of {limits.in_units(limits.MODULE_BYTES)} for one module")
+
+
+def _lines(cache: Cache, name: str, blob: Blob) -> list[str]:
+    if blob.size > limits.INDEX_BYTES:
+        raise KmodError(f"{name} is over the limit of {limits.in_units(limits.INDEX_BYTES)}")
+    data = cache.path(blob).read_bytes()
+    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    return [line.partition("#")[0] for line in text.splitlines()]
+
+
+def _closure(wanted: tuple[str, ...], modules: dict[str, _Module], softdep: list[str]) -> dict[str, ModuleFile]:
+    exporters: dict[str, list[str]] = {}
+    for name, module in modules.items():
+        for symbol in module.facts.exports:
+            exporters.setdefault(symbol, []).append(name)
+    soft: dict[str, list[str]] = {}
+    for words in (line.split(None, 2) for line in softdep):
+        if len(words) == 3 and words[0] == "softdep":
+            soft.setdefault(normalize(words[1]), []).append(words[2])
+
+    chosen: dict[str, ModuleFile] = {}
+    pending = list(wanted)
+    while pending:
+        name = pending.pop()
+        if name in chosen or name not in modules:
+            continue
+        facts = modules[name].facts
+        pre, post = kofile.soft_dependencies(soft.get(name, ()))
+        chosen[name] = file = ModuleFile(
+            blob=modules[name].blob,
+            build_id=facts.build_id,
+            vermagic=facts.vermagic,
+            architecture=facts.architecture,
+            depends=_depends(name, wanted, modules, exporters),
+            soft_pre=tuple(dict.fromkeys(facts.soft_pre + pre)),
+            soft_post=tuple(dict.fromkeys(facts.soft_post + post)),
+            parameters=facts.parameters,
+            signed=facts.signed,
+        )
+        pending += file.depends + file.soft_pre + file.soft_post
+    return dict(sorted(chosen.items()))
+
+
+def _depends(
+    name: str, wanted: tuple[str, ...], modules: dict[str, _Module], exporters: dict[str, list[str]]
+) -> tuple[str, ...]:
+    facts = modules[name].facts
+    depends = list(facts.depends)
+    for symbol in sorted(facts.imports & exporters.keys()):
+        offers = [other for other in exporters[symbol] if other != name]
+        if offers and not set(offers) & set(depends):
+            crc = facts.versions.get(symbol)
+            fitting = [other for other in offers if modules[other].facts.exports[symbol] == crc]
+            depends.append(([other for other in offers if other in wanted] or fitting or offers)[0])
+    return tuple(depends)
+
+
+def _absence(name: str, selection: Selection, modules: dict[str, _Module]) -> str:
+    message = f"it has no module {name} in {selection.folder}, which holds: {listed(modules) or 'no module'}."
+    for own_name, module in modules.items():
+        if name_of_file(module.path) == name:
+            message += f" {module.path} calls itself {own_name}; use that name."
+    for path, node in selection.dead_links.items():
+        if name_of_file(path) == name:
+            message += f" {path} is a link to {node.link}, which is not part of the image."
+    return message

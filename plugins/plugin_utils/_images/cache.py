@@ -1,0 +1,145 @@
+"""The controller's cache: files by digest, records by key, locks and scratch space. Any of it may vanish."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._codec import fingerprint
+from ...module_utils._drivers.model import Blob
+from ...module_utils._errors import KmodError
+
+LAYOUT = "v1"
+# Every blob gets this modification time, so one stat shows whether anything has written to it since.
+_UNTOUCHED = 1_000_000_000
+
+
+def default_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    return (Path(base) if os.path.isabs(base) else Path.home() / ".cache") / "baremetal-kmod"
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.expanduser().absolute() / LAYOUT
+        self._proven: set[str] = set()
+        self._scratch: Path | None = None
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Everything else happens inside this."""
+        self._create()
+        try:
+            with ExitStack() as self._cleanup:
+                yield
+        finally:
+            self._scratch = None
+            self._proven.clear()
+
+    @contextmanager
+    def lock(self, *key: object) -> Iterator[None]:
+        """Excludes other processes. The kernel frees the lock of one that dies."""
+        with (self.folder / "locks" / fingerprint(key)).open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def scratch(self) -> Path:
+        """A new private folder on the cache's file system, which lasts until the cache is closed."""
+        return Path(tempfile.mkdtemp(dir=self._own_scratch()))
+
+    def read(self, *key: object) -> Any:
+        """A record, or None if it is missing or damaged."""
+        try:
+            checksum, _, text = self._record(key).read_bytes().partition(b"\n")
+        except FileNotFoundError:
+            return None
+        return json.loads(text) if checksum == hashlib.sha256(text).hexdigest().encode() else None
+
+    def write(self, value: object, *key: object) -> None:
+        text = json.dumps(value, separators=(",", ":")).encode()
+        with tempfile.NamedTemporaryFile(dir=self._own_scratch(), delete=False) as file:
+            file.writelines([hashlib.sha256(text).hexdigest().encode(), b"\n", text])
+        os.replace(file.name, self._record(key))
+
+    def forget(self, *key: object) -> None:
+        self._record(key).unlink(missing_ok=True)
+
+    def path(self, blob: Blob) -> Path:
+        return self.folder / "blobs" / blob.digest
+
+    def put(self, chunks: Iterable[bytes]) -> Blob:
+        digest = hashlib.sha256()
+        with tempfile.NamedTemporaryFile(dir=self._own_scratch(), delete=False) as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+        return self.adopt(Path(file.name), digest.hexdigest())
+
+    def adopt(self, file: Path, digest: str) -> Blob:
+        """Move in a scratch file whose digest has just been checked."""
+        blob = Blob(digest, file.stat().st_size)
+        os.utime(file, (_UNTOUCHED, _UNTOUCHED))
+        file.replace(self.path(blob))
+        self._proven.add(digest)
+        return blob
+
+    def has(self, blob: Blob) -> bool:
+        """A quick look, blind only to damage below the file system."""
+        try:
+            status = os.stat(f"{self.folder}/blobs/{blob.digest}")
+        except FileNotFoundError:
+            return False
+        return status.st_size == blob.size and status.st_mtime == _UNTOUCHED
+
+    def verify(self, blob: Blob) -> bool:
+        """Check a blob by its digest, and drop it if it is wrong."""
+        if blob.digest not in self._proven:
+            if not self.has(blob):
+                return False
+            with self.path(blob).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != blob.digest:
+                    self.path(blob).unlink(missing_ok=True)
+                    return False
+            self._proven.add(blob.digest)
+        return True
+
+    def _record(self, key: tuple[object, ...]) -> Path:
+        return self.folder / "records" / f"{key[0]}-{fingerprint(key)}"
+
+    def _create(self) -> None:
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        status = self.folder.stat()
+        if status.st_uid != os.geteuid():
+            raise KmodError(f"the image cache {self.folder} belongs to another user; set XDG_CACHE_HOME to your own")
+        if status.st_mode & 0o077:
+            self.folder.chmod(0o700)
+        for part in ("blobs", "records", "locks", "scratch"):
+            (self.folder / part).mkdir(exist_ok=True)
+
+    def _own_scratch(self) -> Path:
+        """A scratch folder is locked while its process lives, so any that can be locked is a dead one's."""
+        if self._scratch is None:
+            with self.lock("scratch"):
+                for other in (self.folder / "scratch").iterdir():
+                    with suppress(OSError), _held(other):
+                        shutil.rmtree(other)
+                self._scratch = Path(tempfile.mkdtemp(dir=self.folder / "scratch"))
+                self._cleanup.enter_context(_held(self._scratch))
+            self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+        return self._scratch
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    with (folder / "lock").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield

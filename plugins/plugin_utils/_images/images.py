@@ -1,0 +1,134 @@
+"""The image layer's one door."""
+
+from __future__ import annotations
+
+import tarfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ...module_utils._codec import decode, encode
+from ...module_utils._drivers.model import Blob, Payload
+from ...module_utils._errors import KmodError
+from ...module_utils._kernel.names import normalize
+from .._models import Source
+from .assembly import assemble, name_other_kernels
+from .cache import Cache, default_folder
+from .errors import DamagedCacheError, ImageNotFoundError, NotInImageError
+from .layers import Layer, Stack
+from .local import is_local, open_local
+from .pulling import Credentials, Puller
+from .selection import NoKernelFolderError
+from .tree import Content, Request
+
+
+class Images:
+    """Any number of processes may share a cache; an object serves one thread."""
+
+    def __init__(
+        self,
+        cache: Path | None = None,
+        auth_file: str | None = None,
+        ca_file: str | None = None,
+        refresh: bool = False,
+    ) -> None:
+        self._cache = Cache(cache or default_folder())
+        self._puller = Puller(self._cache, auth_file, ca_file, refresh)
+        self._makers: dict[Blob, Callable[[], Payload]] = {}
+
+    def payload(
+        self,
+        source: Source,
+        kernel: str,
+        machine: str,
+        modules: Sequence[str],
+        credentials: Credentials | None = None,
+        optional: bool = False,
+    ) -> Payload:
+        """What `kernel` needs of `source` to load `modules`, of which only the last must be in it.
+
+        `credentials` is called only if the registry must be asked. If `optional`, a registry's recent
+        failure is raised again without asking.
+        """
+        request = Request(source.dir_name, kernel, tuple(map(normalize, modules)), source.firmware)
+        with self._explained(str(source)), self._cache.opened():
+            try:
+                payload = self._answer(self._open(source, machine, credentials, optional), request)
+            except DamagedCacheError:
+                payload = self._answer(self._open(source, machine, credentials, optional), request)
+        # A repair should give the same bytes again, so it must not follow a tag that has since moved.
+        same = replace(source, pull_policy="IfNotPresent") if source.pull_policy == "Always" else source
+        again = partial(self.payload, same, kernel, machine, modules, credentials)
+        self._makers.update(dict.fromkeys(payload.blobs(), again))
+        return payload
+
+    def pack(self, blobs: Iterable[Blob], destination: Path) -> None:
+        """Write blobs of this object's payloads as a gzip tar, each named by its digest."""
+        wanted = list(dict.fromkeys(blobs))
+        with self._explained(str(destination)), self._cache.opened():
+            damaged = [blob for blob in wanted if not self._cache.verify(blob)]
+        for blob in damaged:
+            if blob in self._makers and not self._cache.has(blob):
+                self._makers[blob]()
+            if not self._cache.has(blob):
+                raise KmodError(f"the file {blob.digest} is gone from the cache and from its source; run again")
+        with self._explained(str(destination)), tarfile.open(destination, "w:gz", compresslevel=1) as archive:
+            for blob in wanted:
+                member = tarfile.TarInfo(blob.digest)
+                member.size = blob.size
+                with self._cache.path(blob).open("rb") as content:
+                    archive.addfile(member, content)
+
+    def _open(self, source: Source, machine: str, credentials: Credentials | None, optional: bool) -> Content:
+        if is_local(source):
+            return open_local(self._puller, source, machine)
+        layers = self._puller.from_registry(source, machine, credentials, optional)
+        return Stack([Layer(self._cache, blob) for blob in layers])
+
+    def _answer(self, content: Content, request: Request) -> Payload:
+        try:
+            identity = content.identity(request)
+        except NoKernelFolderError as error:
+            raise NotInImageError(name_other_kernels(self._cache, content, error)) from None
+        key = ("answer", identity, request)
+        if (payload := self._remembered(key)) is not None:
+            return payload
+        with self._cache.lock("content", identity):
+            if (payload := self._remembered(key)) is not None:
+                return payload
+            try:
+                payload = assemble(self._cache, content, request)
+            except NoKernelFolderError as error:
+                # Kept like a payload: every host asks about its next kernel on every run.
+                message = name_other_kernels(self._cache, content, error)
+                self._cache.write({"absent": message}, *key)
+                raise NotInImageError(message) from None
+            self._cache.write({"payload": encode(payload)}, *key)
+            return payload
+
+    def _remembered(self, key: tuple[object, ...]) -> Payload | None:
+        record = self._cache.read(*key)
+        if record is None:
+            return None
+        if "absent" in record:
+            raise NotInImageError(record["absent"])
+        payload = decode(Payload, record["payload"])
+        return payload if all(map(self._cache.has, payload.blobs())) else None
+
+    @contextmanager
+    def _explained(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except KmodError as error:
+            kind = ImageNotFoundError if isinstance(error, ImageNotFoundError) else KmodError
+            raise kind(_printable(f"{subject}: {error}")) from None
+        except OSError as error:
+            where = error.filename or f"writing it or the cache {self._cache.folder}"
+            raise KmodError(_printable(f"{subject}: {where}: {error.strerror or error}")) from None
+
+
+def _printable(text: str) -> str:
+    """Names from an archive may hold terminal escapes, or bytes that JSON cannot carry."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,0 +1,190 @@
+"""Tar layers, stacked into one tree. Each is listed once; its likely files are kept on that same pass."""
+
+from __future__ import annotations
+
+import posixpath
+import tarfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ...module_utils._drivers.model import Blob
+from ...module_utils._errors import KmodError
+from ...module_utils._kernel.names import name_of_file
+from . import limits, streams
+from .cache import Cache
+from .errors import DamagedCacheError
+from .tree import Kind, Node, Place, Request, find_folder, leaves_root, resolve
+
+_WHITEOUT = ".wh."
+_OPAQUE = ".wh..wh..opq"
+
+Members = Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]
+
+
+class Entry(NamedTuple):
+    path: str  # clean, with no leading slash; empty for the root
+    kind: str
+    link: str
+    size: int
+    digest: str  # of the content, once it has been kept
+
+
+class Archive:
+    """A tar file whose bytes `key` stands for."""
+
+    whiteouts = False
+
+    def __init__(self, cache: Cache, path: Path, key: str) -> None:
+        self.key = key
+        self._cache = cache
+        self._path = path
+        self._entries: list[Entry] | None = None
+
+    def entries(self, tally: limits.Tally, firmware: str | None = None) -> list[Entry]:
+        rows = self._cache.read("listing", self.key) if self._entries is None else self._entries
+        if rows is None:
+            with self._members() as members:
+                self._entries = list(self._scan(members, tally, firmware))
+            self._cache.write(self._entries, "listing", self.key)
+        else:
+            self._entries = [Entry(*row) for row in rows]
+            for entry in self._entries:
+                tally.add(entry.size)
+        return self._entries
+
+    def fetch(self, indexes: set[int]) -> dict[int, Blob]:
+        entries = self._entries or []
+        blobs = {index: Blob(entries[index].digest, entries[index].size) for index in indexes}
+        missing = {index for index, blob in blobs.items() if not (blob.digest and self._cache.verify(blob))}
+        if missing:
+            with self._members() as members:
+                for index, (_, content) in zip(range(max(missing) + 1), members, strict=False):
+                    if index in missing:
+                        blobs[index] = self._cache.put(content)
+                        entries[index] = entries[index]._replace(digest=blobs[index].digest)
+            self._cache.write(entries, "listing", self.key)
+        return blobs
+
+    @contextmanager
+    def _members(self) -> Iterator[Members]:
+        with self._path.open("rb") as file:
+            yield streams.members(file, needs_end_mark=True)
+
+    def _scan(self, members: Members, tally: limits.Tally, firmware: str | None) -> Iterator[Entry]:
+        wanted = (posixpath.normpath(f"/{firmware.strip('/')}").rstrip("/") + "/",) if firmware else ()
+        for member, content in members:
+            entry = self._entry(member)
+            tally.add(entry.size)
+            likely = name_of_file(entry.path) or entry.path.endswith(("/modules.dep", "/modules.softdep"))
+            if entry.kind == Kind.FILE and (likely or f"/{entry.path}".startswith(wanted)):
+                entry = entry._replace(digest=self._cache.put(content).digest)
+            yield entry
+
+    def _entry(self, member: tarfile.TarInfo) -> Entry:
+        if max(len(member.name), len(member.linkname)) > limits.PATH_LENGTH:
+            raise KmodError(f"the path {member.name[:80]!r} is over the limit of {limits.PATH_LENGTH} characters")
+        if leaves_root(member.name):
+            raise KmodError(f"the path {member.name!r} leaves the archive's root")
+        if self._link_leaves_root(member):
+            raise KmodError(f"the link {member.name!r} -> {member.linkname!r} leaves the archive's root")
+        kinds = {tarfile.DIRTYPE: Kind.FOLDER, tarfile.SYMTYPE: Kind.LINK, tarfile.LNKTYPE: Kind.HARD_LINK}
+        kind = Kind.FILE if member.isreg() else kinds.get(member.type, Kind.SPECIAL)
+        return Entry(_clean(member.name), kind, member.linkname, max(member.size, 0), "")
+
+    def _link_leaves_root(self, member: tarfile.TarInfo) -> bool:
+        if member.issym():
+            return leaves_root(posixpath.join(posixpath.dirname(member.name), member.linkname))
+        return member.islnk() and leaves_root(member.linkname)
+
+
+class Layer(Archive):
+    """An image's layer, in the cache."""
+
+    whiteouts = True
+
+    def __init__(self, cache: Cache, blob: Blob) -> None:
+        super().__init__(cache, cache.path(blob), blob.digest)
+        self._blob = blob
+
+    @contextmanager
+    def _members(self) -> Iterator[Members]:
+        if not self._cache.verify(self._blob):
+            raise DamagedCacheError(f"layer sha256:{self.key} keeps getting damaged in {self._cache.folder}")
+        try:
+            with self._path.open("rb") as file:
+                yield streams.members(file, needs_end_mark=False)
+        except KmodError as error:
+            raise KmodError(f"layer sha256:{self.key[:12]}: {error}") from None
+
+    def _link_leaves_root(self, member: tarfile.TarInfo) -> bool:
+        # A base image's odd symbolic link is not the driver's fault: it is refused only if it is followed.
+        return member.islnk() and super()._link_leaves_root(member)
+
+
+class Stack:
+    """Archives, lowest first, as `Content`."""
+
+    def __init__(self, archives: Sequence[Archive]) -> None:
+        self._archives = archives
+
+    def identity(self, request: Request) -> str:
+        return " ".join(archive.key for archive in self._archives)
+
+    def root(self, request: Request) -> Node:
+        top, tally = Place(Node(Kind.FOLDER)), limits.Tally()
+        for archive in self._archives:
+            entries = archive.entries(tally, request.firmware)
+            # A whiteout hides only what lower layers hold, wherever it stands in its own.
+            hiding = {e.path for e in entries if archive.whiteouts and f"/{_WHITEOUT}" in f"/{e.path}"}
+            for path in hiding:
+                _hide(top.node, path)
+            for index, entry in enumerate(entries):
+                if entry.path and entry.path not in hiding:
+                    _add(top, entry, (archive, index))
+        return top.node
+
+    def fetch(self, files: Sequence[Node]) -> list[Blob]:
+        blobs = {
+            archive: archive.fetch({file.origin[1] for file in files if file.origin[0] is archive})
+            for archive in self._archives
+        }
+        return [blobs[file.origin[0]][file.origin[1]] for file in files]
+
+
+def _hide(folder: Node, whiteout: str) -> None:
+    *parents, name = whiteout.split("/")
+    for parent in parents:
+        if parent not in folder.children:
+            return
+        folder = folder.children[parent]
+    if name == _OPAQUE:
+        folder.children.clear()
+    else:
+        folder.children.pop(name.removeprefix(_WHITEOUT), None)
+
+
+def _add(top: Place, entry: Entry, origin: tuple[Archive, int]) -> None:
+    parent, _, name = entry.path.rpartition("/")
+    folder = resolve(top, parent, building=True)
+    if not isinstance(folder, Place) or folder.node.kind != Kind.FOLDER:
+        raise KmodError(f"it is damaged: /{entry.path} lies below something that is not a folder")
+    siblings = folder.node.children
+    if entry.kind == Kind.HARD_LINK:
+        siblings[name] = _linked(top, entry)
+    elif not (entry.kind == Kind.FOLDER and name in siblings and siblings[name].kind == Kind.FOLDER):
+        siblings[name] = Node(entry.kind, entry.link, entry.size, origin)
+
+
+def _linked(top: Place, entry: Entry) -> Node:
+    parent, _, name = _clean(entry.link).rpartition("/")
+    folder = find_folder(top, parent)
+    target = folder.node.children.get(name) if folder else None
+    if target is None or target.kind == Kind.FOLDER:
+        raise KmodError(f"it is damaged: /{entry.path} is a hard link to {entry.link}, which is no file in it")
+    return target
+
+
+def _clean(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))[1:]

@@ -1,0 +1,35 @@
+"""How much one source may hold. docs/images.md states the same numbers."""
+
+from ...module_utils._errors import KmodError
+
+GIB = 1 << 30
+UNPACKED_BYTES = 32 * GIB
+FILES = 1_000_000
+MODULE_BYTES = 2 * GIB  # the kernel reads no larger file
+INDEX_BYTES = 16 << 20  # modules.dep, modules.softdep, and one tar header
+PATH_LENGTH = 4096
+LINKS = 40  # as in the kernel's own path lookup
+
+
+class Tally:
+    """Counts files and their bytes, and refuses the first that is too many."""
+
+    def __init__(self) -> None:
+        self._files = 0
+        self._bytes = 0
+
+    def add(self, size: int) -> None:
+        self._files += 1
+        self._bytes += size
+        if self._files > FILES:
+            raise KmodError(f"it holds more than the limit of {FILES:,} files")
+        check_unpacked(self._bytes)
+
+
+def check_unpacked(size: int) -> None:
+    if size > UNPACKED_BYTES:
+        raise KmodError(f"it unpacks to more than the limit of {in_units(UNPACKED_BYTES)}")
+
+
+def in_units(size: int) -> str:
+    return f"{size / GIB:g} GiB" if size >= GIB else f"{size / (1 << 20):g} MiB"

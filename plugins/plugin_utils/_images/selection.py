@@ -1,0 +1,144 @@
+"""Which files of a tree are one kernel's modules, and which are firmware."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ...module_utils._errors import KmodError
+from ...module_utils._kernel.names import name_of_file
+from . import limits
+from .errors import NotInImageError
+from .tree import Content, Dead, Kind, Node, Place, Request, find_folder, resolve
+
+_INDEXES = ("modules.dep", "modules.softdep")
+_SHOWN = 30
+
+
+class NoKernelFolderError(NotInImageError):
+    """`samples` has a module file of each kernel folder that does exist, or None for one without any."""
+
+    def __init__(self, message: str, samples: dict[str, Node | None]) -> None:
+        super().__init__(message)
+        self.samples = samples
+
+
+@dataclass
+class Selection:
+    """Paths are relative: to `folder`, and for firmware to its own folder."""
+
+    folder: str = ""
+    modules: dict[str, Node] = field(default_factory=dict)
+    indexes: dict[str, Node] = field(default_factory=dict)
+    dead_links: dict[str, Node] = field(default_factory=dict)  # named like modules
+    firmware: dict[str, Node] = field(default_factory=dict)
+
+    def files(self) -> dict[str, Node]:
+        """Every file, under a name that says what it was selected as."""
+        return {
+            **{f"{self.folder}/{path}": node for path, node in (self.modules | self.indexes).items()},
+            **{f"firmware {path}": node for path, node in self.firmware.items()},
+        }
+
+
+def select(content: Content, request: Request) -> Selection:
+    top, selection, tally = Place(content.root(request)), Selection(), limits.Tally()
+    if request.modules:
+        folder = _kernel_folder(top, request)
+        selection.folder = folder.path
+        for path, link, found in _module_files(folder, tally):
+            if isinstance(found, Dead):
+                selection.dead_links[path] = link
+            else:
+                (selection.indexes if path in _INDEXES else selection.modules)[path] = found.node
+    if request.firmware:
+        selection.firmware = dict(_firmware(top, request.firmware, tally))
+    return selection
+
+
+def listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    return ", ".join(ordered[:_SHOWN]) + (f" and {len(ordered) - _SHOWN} more" if len(ordered) > _SHOWN else "")
+
+
+def _kernel_folder(top: Place, request: Request) -> Place:
+    parent = f"/{request.dir_name.strip('/')}".rstrip("/") + "/lib/modules"
+    for kernel in (request.kernel, request.kernel.removesuffix("+")):
+        if folder := find_folder(top, f"{parent}/{kernel}"):
+            return folder
+    message = f"it has no modules for kernel {request.kernel}: there is no folder {parent}/{request.kernel}."
+    samples: dict[str, Node | None] = {}
+    if kernels := find_folder(top, parent):
+        for name in sorted(kernels.node.children):
+            if folder := find_folder(kernels, name):
+                files = (found for path, _, found in _module_files(folder, limits.Tally()) if path not in _INDEXES)
+                samples[name] = next((found.node for found in files if isinstance(found, Place)), None)
+    if not samples and (elsewhere := listed(_module_roots(top, depth=4))):
+        message += f" It has lib/modules below {elsewhere}; set dirName (dir_name) to match."
+    elif not samples:
+        message += f" It holds no kernel at all; its top level has: {listed(top.node.children) or 'nothing'}."
+    raise NoKernelFolderError(message, samples)
+
+
+def _module_roots(folder: Place, depth: int) -> Iterator[str]:
+    lib = folder.node.children.get("lib")
+    if lib and lib.kind == Kind.FOLDER and "modules" in lib.children and lib.children["modules"].kind == Kind.FOLDER:
+        yield folder.path or "/"
+    for name, node in folder.node.children.items():
+        if depth and node.kind == Kind.FOLDER:
+            yield from _module_roots(folder.child(name), depth - 1)
+
+
+def _module_files(top: Place, tally: limits.Tally) -> Iterator[tuple[str, Node, Place | Dead]]:
+    pending, seen = [("", top)], {top.path}
+    while pending:
+        prefix, folder = pending.pop()
+        for name, node in sorted(folder.node.children.items()):
+            # Like depmod, keep out of the kernel's build tree.
+            if _is_litter(name) or (name in ("build", "source") and (not prefix or node.kind == Kind.LINK)):
+                continue
+            found = resolve(folder, name)
+            tally.add(0 if isinstance(found, Dead) else found.node.size)
+            if isinstance(found, Dead):
+                if name_of_file(name):
+                    yield prefix + name, node, found
+            elif found.node.kind == Kind.FOLDER and found.path not in seen and not _encloses(found, top):
+                seen.add(found.path)
+                pending.append((f"{prefix}{name}/", found))
+            elif found.node.kind == Kind.FILE and (name_of_file(name) or prefix + name in _INDEXES):
+                yield prefix + name, node, found
+
+
+def _firmware(top: Place, path: str, tally: limits.Tally) -> Iterator[tuple[str, Node]]:
+    start = find_folder(top, path)
+    if start is None:
+        raise NotInImageError(f"it has no firmware folder {path}; its top level has: {listed(top.node.children)}")
+    pending = [("", start, frozenset([start.path]))]
+    while pending:
+        prefix, folder, above = pending.pop()
+        for name, node in sorted(folder.node.children.items()):
+            if _is_litter(name) or (found := resolve(folder, name)) is Dead.ON_THE_NODE:
+                continue
+            where = f"{folder.path}/{name}"
+            if not name.isprintable():
+                raise KmodError(f"the firmware name {where!r} has a control character or is not UTF-8")
+            if isinstance(found, Dead):
+                raise KmodError(f"the firmware link {where} -> {node.link} leads to nothing inside the image")
+            tally.add(found.node.size)
+            if found.node.kind == Kind.FILE:
+                yield prefix + name, found.node
+            elif found.node.kind != Kind.FOLDER:
+                raise KmodError(f"the firmware file {where} is a device, pipe or socket")
+            elif found.path in above or _encloses(found, folder):
+                raise KmodError(f"the firmware link {where} -> {node.link} leads round in a loop")
+            else:
+                pending.append((f"{prefix}{name}/", found, above | {found.path}))
+
+
+def _encloses(outer: Place, inner: Place) -> bool:
+    return inner.path.startswith(outer.path + "/")
+
+
+def _is_litter(name: str) -> bool:
+    """What macOS adds to folders and tarballs."""
+    return name.startswith("._") or name == ".DS_Store"

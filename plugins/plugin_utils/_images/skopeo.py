@@ -1,0 +1,145 @@
+"""The one place that runs skopeo and reads its complaints."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import json
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...module_utils._errors import KmodError
+
+MANIFEST_SECONDS = 60
+COPY_SECONDS = 3600
+
+_GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv8l": "arm64", "loongarch64": "loong64"}
+
+
+class Fault(enum.StrEnum):
+    DAMAGED = "a layer is damaged or missing; build and publish the image again"
+    PLAIN_HTTP = "the registry speaks plain HTTP; if that is intended, set registryTLS.insecure (registry_tls.insecure)"
+    UNTRUSTED = (
+        "the registry's certificate is not trusted; give its CA file, "
+        "or set registryTLS.insecureSkipTLSVerify (registry_tls.skip_verify)"
+    )
+    POLICY = "the controller's signature policy (containers/policy.json) refuses it"
+    CREDENTIALS = (
+        "the registry refused access: the credentials are wrong or missing; check imageRepoSecret or the auth file, "
+        "and the repository's name, since some registries answer so for one that does not exist"
+    )
+    NOT_FOUND = "no such image"
+    UNREACHABLE = "the registry is unreachable"
+    ARCHITECTURE = "it has no image for the node's architecture"
+    OTHER = "skopeo cannot read it"
+
+
+# The first match wins. Each is a phrase, so that no word in an image's name can match.
+_SIGNS = (
+    (Fault.OTHER, r"no space left|disk quota exceeded"),
+    (Fault.DAMAGED, r"digest did not match|does not match (expected|provided|selected)|blob size mismatch"),
+    (Fault.DAMAGED, r"blob unknown|(reading|fetching) blob.*(\b404 |no such file)"),
+    (Fault.PLAIN_HTTP, r"HTTP response to HTTPS client|does not look like a TLS handshake"),
+    (Fault.UNTRUSTED, r"x509: "),
+    (Fault.POLICY, r"source image rejected"),
+    (Fault.CREDENTIALS, r"unauthorized: |denied: |authentication required|invalid username/password|\b40[13] \(?[UF]"),
+    (Fault.NOT_FOUND, r"manifest unknown|name unknown|not found|no descriptor found|was deleted or has expired"),
+    (Fault.UNREACHABLE, r"dial tcp|no such host|deadline exceeded|[ /]timeout|connection re(set|fused)"),
+    (Fault.UNREACHABLE, r"pinging container registry|too many requests|toomanyrequests: |\b50[0234] \(?[A-Z]"),
+    (Fault.DAMAGED, r"unexpected EOF|gzip: |archive/tar: "),
+)
+
+
+class SkopeoError(KmodError):
+    def __init__(self, fault: Fault, detail: str) -> None:
+        super().__init__(f"{fault} ({detail})")
+        self.fault = fault
+        self.detail = detail
+
+
+class Choice(NamedTuple):
+    """The image that a name stands for on one architecture."""
+
+    named: str  # the digest of what the name points to, which may be an index
+    digest: str
+    platform: tuple[str, ...]  # skopeo's options for it
+
+
+def choose(name: str, machine: str, scratch: Path, options: Sequence[str] = ()) -> Choice:
+    """Read the manifest alone. `options` are those of `skopeo inspect`."""
+    raw = _run(scratch, MANIFEST_SECONDS, "inspect", "--raw", *(f"--{option}" for option in options), name)
+    named = digest_of(raw)
+    architecture, level = _platform(machine)
+    try:
+        images = json.loads(raw).get("manifests")
+        if images is None:
+            return Choice(named, named, ())
+        offers = {}
+        for image in reversed(images):
+            platform = image.get("platform") or {}
+            if platform.get("os") == "linux":
+                offers[platform["architecture"], platform.get("variant", "")] = image["digest"]
+        fitting = [variant for offered, variant in offers if offered == architecture and variant <= (level or variant)]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise SkopeoError(Fault.OTHER, "its manifest is damaged") from None
+    if not fitting:
+        held = ", ".join(sorted("/".join(filter(None, offer)) for offer in offers)) or "no Linux image"
+        raise SkopeoError(Fault.ARCHITECTURE, f"the node is {machine}, which is {architecture}; it offers {held}")
+    variant = max(fitting) if level else min(fitting)
+    flags = ("--override-os=linux", f"--override-arch={architecture}", f"--override-variant={variant}")
+    return Choice(named, offers[architecture, variant], flags)
+
+
+def copy(name: str, choice: Choice, scratch: Path, options: Sequence[str] = ()) -> tuple[str, list[Path]]:
+    """The image's digest and its layers, lowest first. skopeo has checked each against the digest that names it."""
+    folder = scratch / "image"
+    flags = [f"--src-{option}" for option in options]
+    _run(scratch, COPY_SECONDS, *choice.platform, "copy", "--quiet", "--retry-times=2", *flags, name, f"dir:{folder}")
+    raw = (folder / "manifest.json").read_bytes()
+    manifest = json.loads(raw)
+    digests = [layer["digest"] for layer in manifest.get("layers") or ()]
+    digests += [layer["blobSum"] for layer in reversed(manifest.get("fsLayers") or ())]
+    for digest in digests:
+        if not re.fullmatch("sha256:[0-9a-f]{64}", digest):
+            raise SkopeoError(Fault.OTHER, f"the layer digest {digest!r} is not SHA-256")
+    return digest_of(raw), [folder / digest.removeprefix("sha256:") for digest in digests]
+
+
+def digest_of(manifest: bytes) -> str:
+    return "sha256:" + hashlib.sha256(manifest).hexdigest()
+
+
+def diagnose(stderr: str) -> SkopeoError:
+    last = stderr.strip().rpartition("level=fatal")[2]
+    quoted = re.search(r'msg="(.*)"', last)
+    detail = (quoted.group(1) if quoted else last).replace('\\"', '"').replace("\\n", " ")
+    detail = re.sub(r'^Error parsing image name "[^"]*": ', "", " ".join(detail.split()))
+    # Registries redirect to storage with a token in the query.
+    detail = re.sub(r'(https?://[^\s"?]*)\?[^\s"]*', r"\1", detail)
+    fault = next((fault for fault, sign in _SIGNS if re.search(sign, detail, re.IGNORECASE)), Fault.OTHER)
+    return SkopeoError(fault, f"skopeo: {detail[:600] or 'it ended without a word'}")
+
+
+def _platform(machine: str) -> tuple[str, str]:
+    """Go's name for a machine and, for 32-bit ARM, the newest variant that it runs."""
+    if arm := re.match(r"arm(v[5-7])", machine):
+        return "arm", arm.group(1)
+    return "386" if re.fullmatch("i[3-6]86", machine) else _GO_ARCHITECTURES.get(machine, machine), ""
+
+
+def _run(scratch: Path, seconds: int, *arguments: str) -> bytes:
+    program = shutil.which("skopeo")
+    if program is None:
+        raise KmodError("reading an image needs skopeo on the controller; install the skopeo package")
+    argv = [program, f"--tmpdir={scratch}", f"--command-timeout={seconds}s", *arguments]
+    try:
+        result = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds + 10)
+    except subprocess.TimeoutExpired:
+        raise SkopeoError(Fault.UNREACHABLE, f"skopeo did not finish in {seconds} s") from None
+    if result.returncode:
+        raise diagnose(result.stderr.decode(errors="replace"))
+    return result.stdout

@@ -1,0 +1,105 @@
+"""Files and tar archives, however compressed, read once from front to back in little memory."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, cast
+
+from ...module_utils._errors import KmodError
+from . import limits
+
+CHUNK = 1 << 20
+
+
+class Unpacked:
+    """A file's bytes, decompressed as its first ones say. It seeks forward only."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._errors: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, lzma.LZMAError)
+        self._position = 0
+        self.last_read = b""
+        self._stream: IO[bytes] = self._decompressor(file)
+        self.compressed = self._stream is not file
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= limits.INDEX_BYTES:
+            raise tarfile.ReadError("a header is of an impossible size")
+        try:
+            self.last_read = self._stream.read(size)
+        except self._errors as error:
+            raise KmodError(f"it is damaged or truncated ({error})") from None
+        self._position += len(self.last_read)
+        limits.check_unpacked(self._position)
+        return self.last_read
+
+    def tell(self) -> int:
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise tarfile.ReadError("a header points backwards")
+        if not self.compressed:
+            self._position = self._stream.seek(position)
+        while self._position < position and self.read(min(CHUNK, position - self._position)):
+            pass
+
+    def _decompressor(self, file: IO[bytes]) -> Any:
+        magic = file.read(10)
+        file.seek(0)
+        if magic.startswith(b"\x1f\x8b"):
+            return gzip.GzipFile(fileobj=file)
+        if magic.startswith(b"\xfd7zXZ\0"):
+            return lzma.LZMAFile(file)
+        if re.match(rb"BZh[1-9]1AY&SY", magic):
+            return bz2.BZ2File(file)
+        if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", magic):
+            try:
+                import zstandard
+            except ImportError:
+                raise KmodError("it is zstd-compressed; on the controller, run: pip install zstandard") from None
+            self._errors += (zstandard.ZstdError,)
+            return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+        return file
+
+
+def chunks(stream: IO[bytes] | Unpacked) -> Iterator[bytes]:
+    while chunk := stream.read(CHUNK):
+        yield chunk
+
+
+def members(file: IO[bytes], *, needs_end_mark: bool) -> Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]:
+    """Each member of a tar archive, with its content, which can be read until the next member is asked for."""
+    stream = Unpacked(file)
+    try:
+        archive = tarfile.TarFile(fileobj=cast("IO[bytes]", stream), encoding="utf-8")
+    except (tarfile.TarError, ValueError, RecursionError):
+        if stream.tell() == 0 and not needs_end_mark:
+            return
+        raise KmodError("it is not a tar archive (plain, gzip, bzip2, xz or zstd), or it is damaged") from None
+    try:
+        while member := archive.next():
+            cast("Any", archive).members.clear()  # or tarfile keeps every header
+            yield member, _content(archive, member)
+    except (tarfile.TarError, ValueError, RecursionError) as error:
+        raise KmodError(f"it is damaged or truncated ({error})") from None
+    # tarfile takes a damaged header for the end of the archive.
+    if stream.last_read.strip(b"\0") or (needs_end_mark and not stream.last_read):
+        raise KmodError("it is damaged or truncated (the archive has no proper end)")
+    while stream.compressed and stream.read(CHUNK):  # the checksum comes last
+        pass
+
+
+def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
+    try:
+        yield from chunks(cast("IO[bytes]", archive.extractfile(member)))
+    except tarfile.TarError as error:
+        raise KmodError(f"it is damaged or truncated ({error})") from None

@@ -1,0 +1,140 @@
+"""An image's file tree, in memory. Links are followed here, never by the operating system."""
+
+from __future__ import annotations
+
+import enum
+import posixpath
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from ...module_utils._drivers.model import Blob
+from ...module_utils._errors import KmodError
+from . import limits
+
+_NODE_MODULES = ("/lib/modules/", "/host/lib/modules/")
+
+
+class Kind(enum.StrEnum):
+    FILE = "f"
+    FOLDER = "d"
+    LINK = "l"
+    HARD_LINK = "h"
+    SPECIAL = "s"
+
+
+class Node:
+    """`origin` tells the tree's maker where a file's bytes are."""
+
+    __slots__ = ("_children", "kind", "link", "origin", "size")
+
+    def __init__(self, kind: str, link: str = "", size: int = 0, origin: Any = None) -> None:
+        self.kind = kind
+        self.link = link
+        self.size = size
+        self.origin = origin
+        self._children: dict[str, Node] | None = None
+
+    @property
+    def children(self) -> dict[str, Node]:
+        if self._children is None:
+            self._children = self._list()
+        return self._children
+
+    def _list(self) -> dict[str, Node]:
+        return {}
+
+
+class Request(NamedTuple):
+    """What is asked of a source."""
+
+    dir_name: str
+    kernel: str
+    modules: tuple[str, ...]
+    firmware: str | None
+
+
+class Content(Protocol):
+    """A folder, or a stack of layers."""
+
+    def identity(self, request: Request) -> str:
+        """Changes whenever the answer to the request might."""
+
+    def root(self, request: Request) -> Node: ...
+
+    def fetch(self, files: Sequence[Node]) -> list[Blob]:
+        """Bring the files' bytes into the cache."""
+
+
+class Dead(enum.Enum):
+    """Why a path leads to nothing."""
+
+    MISSING = enum.auto()
+    ON_THE_NODE = enum.auto()
+
+
+class Place(NamedTuple):
+    """A node and the link-free way to it."""
+
+    node: Node
+    path: str = ""
+    parent: Place | None = None
+
+    def child(self, name: str) -> Place:
+        return Place(self.node.children[name], f"{self.path}/{name}", self)
+
+    def top(self) -> Place:
+        place = self
+        while place.parent is not None:
+            place = place.parent
+        return place
+
+
+def resolve(start: Place, path: str, *, building: bool = False) -> Place | Dead:
+    """Follow a path from a folder. While `building`, missing folders are made and no link means the node."""
+    place, ahead = start, path.split("/")[::-1]
+    links: list[str] = []
+    while ahead:
+        name = ahead.pop()
+        if name in ("", "."):
+            continue
+        if place.node.kind != Kind.FOLDER:
+            return Dead.MISSING
+        if name == "..":
+            if place.parent is None:
+                raise KmodError(f"{links[-1] if links else path} leaves the image's root")
+            place = place.parent
+            continue
+        if name not in place.node.children:
+            if not building:
+                return Dead.MISSING
+            place.node.children[name] = Node(Kind.FOLDER)
+        child = place.child(name)
+        if child.node.kind != Kind.LINK:
+            place = child
+            continue
+        target = child.node.link
+        if not building and _means_the_node(place.path, target):
+            return Dead.ON_THE_NODE
+        links.append(f"the link {child.path} -> {target}")
+        if len(links) > limits.LINKS:
+            raise KmodError(f"{links[0]} leads round in a loop")
+        place = place.top() if target.startswith("/") else place
+        ahead += target.split("/")[::-1]
+    return place
+
+
+def find_folder(start: Place, path: str) -> Place | None:
+    found = resolve(start, path)
+    return found if isinstance(found, Place) and found.node.kind == Kind.FOLDER else None
+
+
+def leaves_root(path: str) -> bool:
+    return posixpath.normpath(path.lstrip("/")).partition("/")[0] == ".."
+
+
+def _means_the_node(folder: str, target: str) -> bool:
+    if not target.startswith("/"):
+        if leaves_root(f"{folder}/{target}") or f"{folder}/".startswith(_NODE_MODULES):
+            return False
+        target = f"{folder}/{target}"
+    return (posixpath.normpath("/" + target.lstrip("/")) + "/").startswith(_NODE_MODULES)
