@@ -1,0 +1,28 @@
+"""The input: KMM manifests and native entries, their validation, node selection and kernel mapping."""
+
+from .loading import Spec, load, load_driver
+from .model import Build, Driver, Loader, Sign
+from .problems import Problem, SpecError
+from .resolution import NoMappingError, Resolved, resolve
+from .selection import Selection, node_labels, select
+from .variables import kernel_release, kernel_variables
+
+__all__ = [
+    "Build",
+    "Driver",
+    "Loader",
+    "NoMappingError",
+    "Problem",
+    "Resolved",
+    "Selection",
+    "Sign",
+    "Spec",
+    "SpecError",
+    "kernel_release",
+    "kernel_variables",
+    "load",
+    "load_driver",
+    "node_labels",
+    "resolve",
+    "select",
+]

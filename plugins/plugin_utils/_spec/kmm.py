@@ -1,0 +1,212 @@
+"""A KMM Module, kmm.sigs.x-k8s.io/v1beta1, read into a Driver."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._models import RegistryTLS
+from .mappings import LITERAL, REGEXP, check_files_to_sign, check_pattern, inherit
+from .model import DEFAULT_DIR_NAME, DEFAULT_NAMESPACE, Build, Driver, KernelMapping, Loader, Sign
+from .modprobe import ARGS, Invocation, named_invocation, parameter_list, raw_invocation
+from .names import DNS_LABEL, FOLDER_IN_IMAGE, LABEL_TEXT, MODULE_NAME, OBJECT_NAME, PULL_POLICY, SELECTOR, check_length
+from .problems import Field
+from .references import IMAGE, PATH
+from .shapes import Anything, Boolean, Choice, Integer, ListOf, Record, Section, Shape, Text
+from .tolerations import TOLERATIONS
+from .workloads import workload_shapes
+
+GROUP = "kmm.sigs.x-k8s.io"
+
+_ONE, _MANY = "inTreeModuleToRemove", "inTreeModulesToRemove"
+_UNUSED_METADATA = """
+    annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers generateName generation
+    labels managedFields ownerReferences resourceVersion selfLink uid
+"""
+
+
+def _build(section: Section) -> Build:
+    return Build(
+        dockerfile_config_map=section.get("dockerfileConfigMap"),
+        args={argument.get("name"): argument.get("value") for argument in section.get("buildArgs", ())},
+        secrets=section.get("secrets", ()),
+        base_image_registry_tls=section.get("baseImageRegistryTLS"),
+        kaniko_tag=section.part("kanikoParams").get("tag"),
+        selector=section.get("selector", {}),
+    )
+
+
+def _sign(section: Section) -> Sign:
+    return Sign(
+        key_secret=section.get("keySecret"),
+        cert_secret=section.get("certSecret"),
+        files=section.get("filesToSign", ()),
+        unsigned_image=section.get("unsignedImage"),
+        unsigned_image_registry_tls=section.get("unsignedImageRegistryTLS"),
+    )
+
+
+_REFERENCE = Record({"name": OBJECT_NAME}).then(lambda section: section.get("name"))
+_TLS = Record({"insecure": Boolean(), "insecureSkipTLSVerify": Boolean()}).then(
+    lambda section: RegistryTLS(section.get("insecure", False), section.get("insecureSkipTLSVerify", False))
+)
+_BUILD_ARGUMENT = Record({"name": Text(), "value": Text(empty=True)}, ("name", "value")).then(
+    lambda section: section if section.get("name") else None
+)
+_BUILD = Record(
+    {
+        "dockerfileConfigMap": _REFERENCE,
+        "buildArgs": ListOf(_BUILD_ARGUMENT),
+        "secrets": ListOf(_REFERENCE),
+        "baseImageRegistryTLS": _TLS,
+        "kanikoParams": Record({"tag": Text()}),
+        "selector": SELECTOR,
+    },
+    required=("dockerfileConfigMap",),
+)
+_SIGN = Record(
+    {
+        "keySecret": _REFERENCE,
+        "certSecret": _REFERENCE,
+        "filesToSign": ListOf(PATH, least=1),
+        "unsignedImage": IMAGE,
+        "unsignedImageRegistryTLS": _TLS,
+    },
+    required=("keySecret", "certSecret", "filesToSign"),
+)
+_AT_BOTH_LEVELS: dict[str, Shape] = {
+    "containerImage": IMAGE,
+    "registryTLS": _TLS,
+    _MANY: ListOf(MODULE_NAME),
+    _ONE: MODULE_NAME,
+    "build": _BUILD.then(_build),
+    "sign": _SIGN.then(_sign),
+}
+_MODPROBE = Record(
+    {
+        "moduleName": MODULE_NAME,
+        "parameters": parameter_list(lone=False),
+        "dirName": FOLDER_IN_IMAGE,
+        "firmwarePath": FOLDER_IN_IMAGE,
+        "modulesLoadingOrder": ListOf(MODULE_NAME, least=2),
+        "args": ARGS,
+        "rawArgs": ARGS,
+    }
+)
+_CONTAINER = Record(
+    {
+        "modprobe": _MODPROBE,
+        "kernelMappings": ListOf(Record({"literal": LITERAL, "regexp": REGEXP, **_AT_BOTH_LEVELS}), least=1),
+        "imagePullPolicy": PULL_POLICY,
+        "version": LABEL_TEXT,
+        **_AT_BOTH_LEVELS,
+    },
+    required=("modprobe", "kernelMappings"),
+)
+_DEVICE_PLUGIN, _DRA = workload_shapes(native=False)
+_SPEC = Record(
+    {
+        "selector": SELECTOR,
+        "tolerations": TOLERATIONS,
+        "imageRepoSecret": _REFERENCE,
+        "imageRebuildTriggerGeneration": Integer(),
+        "moduleLoader": Record({"container": _CONTAINER, "serviceAccountName": OBJECT_NAME}, ("container",)),
+        "devicePlugin": _DEVICE_PLUGIN,
+        "dra": _DRA,
+    },
+    required=("selector",),
+)
+_METADATA = Record(
+    {"name": OBJECT_NAME, "namespace": DNS_LABEL} | dict.fromkeys(_UNUSED_METADATA.split(), Anything()), ("name",)
+)
+_MODULE = Record(
+    {
+        "apiVersion": Choice((f"{GROUP}/v1beta1",)),
+        "kind": Choice(("Module",)),
+        "metadata": _METADATA,
+        "spec": _SPEC,
+        "status": Anything(),
+    },
+    required=("apiVersion", "metadata", "spec"),
+)
+
+
+def read_module(field: Field) -> Driver:
+    """What is wrong goes to the field's findings; the Driver is sound only if there are none."""
+    module = _MODULE.read(field) or Section(field, {})
+    metadata, spec = module.part("metadata"), module.part("spec")
+    name, namespace = metadata.get("name", ""), metadata.get("namespace", DEFAULT_NAMESPACE)
+    check_length(name, namespace, metadata.field.child("name"))
+    if "devicePlugin" in spec and "dra" in spec:
+        spec.error("dra", "cannot be given together with devicePlugin")
+    return Driver(
+        name=name,
+        namespace=namespace,
+        version=spec.part("moduleLoader").part("container").get("version", ""),
+        pull_secret=spec.get("imageRepoSecret"),
+        selector=spec.get("selector", {}),
+        tolerations=spec.get("tolerations", ()),
+        loader=_loader(spec) if "moduleLoader" in spec else None,
+        device_plugin=spec.get("devicePlugin"),
+        dra=spec.get("dra"),
+        origin=field.place(),
+    )
+
+
+def _loader(spec: Section) -> Loader:
+    container = spec.part("moduleLoader").part("container")
+    modprobe = container.part("modprobe")
+    dir_name = modprobe.get("dirName", DEFAULT_DIR_NAME)
+    shared = _level(container, dir_name)
+    mappings = []
+    for mapping in container.get("kernelMappings", ()):
+        check_pattern(mapping)
+        if "containerImage" not in mapping and "containerImage" not in container:
+            mapping.error("containerImage", "is required, since the container has none to fall back on")
+        for own, other in ((_ONE, _MANY), (_MANY, _ONE)):
+            if own in mapping and other in container:
+                mapping.error(own, f"cannot be mixed with the container's {other}; use {_MANY} in both")
+        own_values = replace(_level(mapping, dir_name), literal=mapping.get("literal"), regexp=mapping.get("regexp"))
+        mappings.append(inherit(own_values, shared))
+    invocation = _invocation(modprobe, dir_name)
+    return Loader(
+        settings=invocation.settings,
+        mappings=tuple(mappings),
+        dir_name=invocation.dir_name or dir_name,
+        firmware=modprobe.get("firmwarePath"),
+        pull_policy=container.get("imagePullPolicy"),
+        in_tree=invocation.dir_name is None,
+        service_account=spec.part("moduleLoader").get("serviceAccountName"),
+        rebuild_generation=spec.get("imageRebuildTriggerGeneration"),
+    )
+
+
+def _level(section: Section, dir_name: str) -> KernelMapping:
+    if _ONE in section and _MANY in section:
+        section.error(_ONE, f"cannot be given together with {_MANY}, which replaces it")
+    check_files_to_sign(section.get("sign"), dir_name, section.field.child("sign").child("filesToSign"))
+    return KernelMapping(
+        image=section.get("containerImage"),
+        tls=section.get("registryTLS"),
+        replaces=(section.get(_ONE),) if section.get(_ONE) else section.get(_MANY),
+        build=section.get("build"),
+        sign=section.get("sign"),
+    )
+
+
+def _invocation(modprobe: Section, dir_name: str) -> Invocation:
+    name, order, raw = modprobe.get("moduleName"), modprobe.get("modulesLoadingOrder", ()), modprobe.part("rawArgs")
+    if raw.values and "moduleName" in modprobe:
+        modprobe.error("rawArgs", "cannot be given together with moduleName")
+    if order and ("moduleName" not in modprobe or name not in (None, order[0])):
+        modprobe.error("modulesLoadingOrder", "must start with moduleName, which is loaded last")
+    if len(set(order)) < len(order):
+        modprobe.error("modulesLoadingOrder", "names a module twice")
+    if raw.values:
+        for ignored in ("parameters", "args"):
+            if ignored in modprobe:
+                modprobe.field.child(ignored).warn("is ignored, since rawArgs is the whole command line")
+        return raw_invocation((), raw)
+    if "moduleName" not in modprobe and isinstance(modprobe.field.value, dict):
+        modprobe.error("moduleName", "is required, unless rawArgs has both load and unload")
+    modules = order[::-1] or ((name,) if name else ())
+    return named_invocation(modules, modprobe.part("args"), modprobe.get("parameters"), dir_name)

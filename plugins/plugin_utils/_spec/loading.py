@@ -1,0 +1,111 @@
+"""All of the input, in both forms, to checked drivers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from .documents import read_documents
+from .files import Read
+from .kmm import read_module
+from .lost_keys import check_lost_keys
+from .manifests import MANIFESTS_VARIABLE, read_manifests
+from .model import Driver
+from .native import ENTRIES, ENTRY, LIST_VARIABLE, OVERRIDES_VARIABLE, read_entry
+from .policy import OVERRIDES, with_policy
+from .problems import Field, Findings, Locate, Problem, shown, suggestion
+from .pull_secrets import docker_config
+from .shapes import Section, Shape
+
+
+@dataclass(frozen=True)
+class Spec:
+    drivers: tuple[Driver, ...] = ()
+    warnings: tuple[str, ...] = ()
+    pull_secrets: dict[tuple[str, str], bytes] = field(default_factory=dict, repr=False)
+
+    def pull_secret(self, namespace: str, name: str) -> bytes | None:
+        """The Docker config JSON of a Secret that a driver names, if it is among the manifests."""
+        return self.pull_secrets.get((namespace, name))
+
+
+def load(
+    manifests: object,
+    entries: object,
+    overrides: object,
+    search: Sequence[Path],
+    read: Read | None = None,
+    locate: Locate | None = None,
+    locate_overrides: Locate | None = None,
+) -> Spec:
+    """Raises SpecError with every problem. `read` may raise OSError or KmodError; `locate` is for `entries`."""
+    findings = Findings()
+    objects = read_manifests(manifests, search, read, findings)
+    sections = _read_variable(Field(entries, findings, locate, LIST_VARIABLE), ENTRIES, read) or ()
+    all_were_read = not findings.errors
+    found = [(read_module(module), Section(module, {})) for module in objects.modules]
+    found += [(read_entry(entry), entry) for entry in sections]
+    if manifests and not found and all_were_read:
+        findings.errors.append(Problem(None, None, MANIFESTS_VARIABLE, "these files hold no KMM Module"))
+    _check_keys(found)
+
+    by_key = _read_variable(Field(overrides, findings, locate_overrides, OVERRIDES_VARIABLE), OVERRIDES, read) or {}
+    if all_were_read and all(driver.name for driver, _ in found):
+        _check_overrides(by_key, [driver for driver, _ in found])
+    drivers, pull_secrets = [], {}
+    for driver, own in found:
+        policies = [own, *(by_key[key] for key in (driver.name, driver.key) if key in by_key)]
+        drivers.append(replace(with_policy(driver, policies), search=tuple(search)))
+        if driver.pull_secret and (config := docker_config(objects.secrets, driver.namespace, driver.pull_secret)):
+            pull_secrets[driver.namespace, driver.pull_secret] = config
+    findings.raise_errors()
+    return Spec(tuple(drivers), tuple(map(str, findings.warnings)), pull_secrets)
+
+
+def load_driver(value: object, locate: Locate | None = None) -> Driver:
+    """One Module or one native entry, as data or YAML text. Its relative paths stay relative. Raises SpecError."""
+    findings = Findings()
+    given = Field(value, findings, locate, "driver")
+    if isinstance(value, str):
+        documents = read_documents(value, "<driver>", findings, "driver") or []
+        modules = [document for document in documents if document.child("kind").value == "Module"]
+        if len(modules or documents) > 1:
+            given.error("must hold exactly one Module or entry")
+        given = (modules or documents or [given])[0]
+    if isinstance(given.value, dict) and given.value.keys() & {"apiVersion", "kind", "metadata", "spec"}:
+        driver = read_module(replace(given, root=""))
+    else:
+        entry = ENTRY.read(given) or Section(given, {})
+        driver = with_policy(read_entry(entry), [entry])
+    findings.raise_errors()
+    return driver
+
+
+def _read_variable(variable: Field, shape: Shape, read: Read | None) -> Any:
+    if isinstance(variable.value, str):
+        documents = read_documents(variable.value, f"<{variable.root}>", variable.findings, variable.root) or []
+        if len(documents) > 1:
+            documents[1].error("must be one YAML document")
+        return shape.read(documents[0]) if documents else None
+    if variable.locate:
+        check_lost_keys(variable, read)
+    return None if variable.value is None else shape.read(variable)
+
+
+def _check_keys(found: Sequence[tuple[Driver, Section]]) -> None:
+    first: dict[str, Driver] = {}
+    for driver, section in found:
+        if driver.name and first.setdefault(driver.key, driver) is not driver:
+            section.field.error(f"{driver.key} is already defined at {first[driver.key].origin}")
+    for driver, section in found:
+        if driver.name.endswith(".version") and (other := first.get(driver.key.removesuffix(".version"))):
+            section.field.error(f"the ready label of {driver.key} would be the version label of {other.key}")
+
+
+def _check_overrides(by_key: dict[str, Section], drivers: Sequence[Driver]) -> None:
+    known = [key for driver in drivers for key in (driver.name, driver.key)]
+    for key, section in by_key.items():
+        if key not in known:
+            section.field.error(f"no driver is called {shown(key)}{suggestion(key, known)}")

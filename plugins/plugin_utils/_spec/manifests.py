@@ -1,0 +1,101 @@
+"""The Kubernetes objects in the files and folders of kernel_modules_manifests, sorted by what they are to us."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .documents import read_documents
+from .files import Read, files_below, find_path, read_text
+from .kmm import GROUP
+from .names import printable
+from .native import LIST_VARIABLE
+from .problems import Field, Findings, Problem, suggestion
+from .shapes import ListOf, Text
+
+MANIFESTS_VARIABLE = "kernel_modules_manifests"
+
+
+@dataclass
+class Objects:
+    modules: list[Field] = field(default_factory=list)
+    secrets: list[Field] = field(default_factory=list)
+
+    def add(self, found: Field, *, named: bool, kind: str = "") -> None:
+        """`named`: its file was asked for by name, so it is meant to be a manifest. `kind`: what its list holds."""
+        kind = str(found.child("kind").value or kind)
+        if isinstance(found.value, list):
+            for item in found.items():
+                self.add(item, named=named, kind=kind)
+        elif kind.endswith("List") and (kind in ("List", "ModuleList") or "items" in found.value):
+            self._add_list(found, named, kind.removesuffix("List"))
+        elif _is_module(found, kind):
+            self.modules.append(found)
+        elif kind == "Secret":
+            self.secrets.append(found)
+        elif kind == "ManagedClusterModule":
+            found.warn("a ManagedClusterModule is passed over; give its moduleSpec as a Module")
+        elif not kind:
+            hint = f"native entries go in {LIST_VARIABLE}, and a vars file is given with -e @FILE"
+            (found.error if named else found.warn)(f"is not a Kubernetes object, since it has no kind; {hint}")
+
+    def _add_list(self, found: Field, named: bool, kind: str) -> None:
+        items = found.child("items")
+        if isinstance(items.value, list):
+            self.add(items, named=named, kind=kind)
+        elif items.value is not None or "items" not in found.value:
+            items.error("must be a list of objects")
+
+
+def read_manifests(paths: object, search: Sequence[Path], read: Read | None, findings: Findings) -> Objects:
+    objects = Objects()
+    for path, named in _files(paths, search, findings):
+        name = _short_name(path, search)
+        try:
+            documents = read_documents(read_text(path, read), name, findings)
+        except ValueError as error:
+            findings.errors.append(Problem(name, None, "", str(error)))
+            continue
+        if documents == [] and named:
+            findings.warnings.append(Problem(name, None, "", "is empty"))
+        for document in documents or ():
+            objects.add(document, named=named)
+    return objects
+
+
+def _files(paths: object, search: Sequence[Path], findings: Findings) -> list[tuple[Path, bool]]:
+    """Each file once, and whether it was named rather than found in a folder."""
+
+    def files_at(text: str) -> list[tuple[Path, bool]]:
+        if "://" in text:
+            raise ValueError("is a URL; download the manifest and give its path")
+        path = find_path(text, search)
+        return [(file, False) for file in files_below(path)] if os.path.isdir(path) else [(path, True)]
+
+    def as_text(path: object) -> object:
+        return str(path) if isinstance(path, Path) else path
+
+    given = [as_text(path) for path in paths] if isinstance(paths, (list, tuple)) else as_text(paths or [])
+    shape = ListOf(Text().then(printable).then(files_at), lone=True)
+    unique: dict[str, tuple[Path, bool]] = {}
+    for files in shape.read(Field(given, findings, root=MANIFESTS_VARIABLE)) or ():
+        for path, named in files:
+            unique.setdefault(os.path.realpath(path), (path, named))
+    return list(unique.values())
+
+
+def _short_name(path: Path, search: Sequence[Path]) -> str:
+    folder = next((folder.absolute() for folder in search if path.is_relative_to(folder.absolute())), None)
+    return str(path.relative_to(folder) if folder else path)
+
+
+def _is_module(found: Field, kind: str) -> bool:
+    """Also true of a Module with a misspelt kind or apiVersion, which must be reported rather than passed over."""
+    version = str(found.child("apiVersion").value or "")
+    if found.child("spec").child("moduleLoader").value is not None:
+        return True
+    if kind == "Module":
+        return "kmm" in version.lower() or "/" not in version  # other projects have a kind of this name too
+    return version.startswith(GROUP + "/") and (not kind or bool(suggestion(kind, ["Module"])))

@@ -1,0 +1,230 @@
+"""An entry of kernel_modules_list, read into a Driver."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._kernel.names import is_module_name, normalize
+from .._models import RegistryTLS
+from .mappings import LITERAL, REGEXP, check_files_to_sign, check_pattern, inherit
+from .model import DEFAULT_DIR_NAME, DEFAULT_NAMESPACE, Build, Driver, KernelMapping, Loader, Sign
+from .modprobe import ARGS, Invocation, Line, named_invocation, parameter_list, raw_invocation
+from .names import DNS_LABEL, FOLDER_IN_IMAGE, LABEL_TEXT, MODULE_NAME, OBJECT_NAME, PULL_POLICY, SELECTOR, check_length
+from .parameters import parameter
+from .policy import OVERRIDES, POLICY
+from .references import IMAGE, PATH
+from .shapes import Boolean, Either, Integer, ListOf, MapOf, Record, Schema, Section, Shape, Text
+from .tolerations import TOLERATIONS
+from .workloads import workload_shapes
+
+LIST_VARIABLE = "kernel_modules_list"
+OVERRIDES_VARIABLE = "kernel_modules_overrides"
+
+
+def _sound(section: Section) -> dict[str, Any]:
+    return {name: value for name, value in section.values.items() if value is not None}
+
+
+def _parameters_of(values: dict[str, str]) -> Line:
+    def unquoted(value: str) -> str:
+        return value[1:-1] if len(value) > 1 and value[0] == value[-1] == '"' else value
+
+    return Line({}, tuple(parameter(name, unquoted(value)) for name, value in values.items()))
+
+
+def _no_module(value: bool) -> bool:
+    if value:
+        raise ValueError("must be a module's name, or false for an entry that loads none")
+    return value
+
+
+_TEXT_OR_INTEGER = Either((Text(empty=True), Integer(most=2**64 - 1).then(str)), lambda value: type(value) is int)
+_PARAMETERS = Either(
+    (parameter_list(lone=True), MapOf(Text(), _TEXT_OR_INTEGER).then(_parameters_of)),
+    lambda value: isinstance(value, dict),
+)
+_MODULES = ListOf(MODULE_NAME, lone=True)
+_TLS = Record({"insecure": Boolean(), "skip_verify": Boolean()}).then(lambda section: RegistryTLS(**_sound(section)))
+_BUILD = Record(
+    {
+        "dockerfile_config_map": OBJECT_NAME,
+        "args": MapOf(Text(), _TEXT_OR_INTEGER),
+        "secrets": ListOf(OBJECT_NAME, lone=True),
+        "base_image_registry_tls": _TLS,
+        "kaniko_tag": Text(),
+        "selector": SELECTOR,
+    }
+).then(lambda section: Build(**_sound(section)))
+_SIGN = Record(
+    {
+        "key_secret": OBJECT_NAME,
+        "cert_secret": OBJECT_NAME,
+        "files": ListOf(PATH, least=1, lone=True),
+        "unsigned_image": IMAGE,
+        "unsigned_image_registry_tls": _TLS,
+    }
+).then(lambda section: Sign(**_sound(section)))
+_AT_BOTH_LEVELS: dict[str, Shape] = {
+    "image": IMAGE.described("An image with a tag or digest. ${KERNEL_FULL_VERSION} and the like are expanded."),
+    "path": PATH.described("A folder or archive on the controller, laid out like an image. Variables are expanded."),
+    "registry_tls": _TLS.described("Allow plain HTTP, or an unverified certificate."),
+    "replaces": _MODULES.described("In-tree modules to remove, in this order."),
+    "build": _BUILD.described("How the image is built."),
+    "sign": _SIGN.described("How the image's modules are signed."),
+}
+_MAPPING = Record(
+    {
+        "literal": LITERAL.described("One kernel release."),
+        "regexp": REGEXP.described("A Go regular expression, searched for in the kernel release."),
+        **_AT_BOTH_LEVELS,
+    }
+)
+_OF_LOADER: dict[str, Shape] = {
+    **_AT_BOTH_LEVELS,
+    "mappings": ListOf(_MAPPING, least=1).described("What each kernel gets; the first that fits is used."),
+    "parameters": _PARAMETERS.described("The module's parameters: a list of NAME=VALUE, or a mapping."),
+    "load_first": _MODULES.described("Modules to load before this one, in this order."),
+    "firmware": FOLDER_IN_IMAGE.described("The folder of the image that holds firmware."),
+    "dir_name": FOLDER_IN_IMAGE.described("The folder of the image that holds lib/modules. Default /opt."),
+    "pull_policy": PULL_POLICY.described("Default IfNotPresent, or Always for the tag latest."),
+    "args": ARGS.described("Flags of modprobe."),
+    "raw_args": ARGS.described("Whole modprobe command lines, in place of module, parameters and args."),
+}
+_MODULE = Either((MODULE_NAME, Boolean().then(_no_module)), lambda value: isinstance(value, bool))
+_DEVICE_PLUGIN, _DRA = workload_shapes(native=True)
+ENTRY = Record(
+    {
+        "name": LABEL_TEXT.described("Names the driver in labels and reports, and is the default module."),
+        "namespace": DNS_LABEL.described("Default `default`."),
+        "version": LABEL_TEXT.described("The value of the version label, in quotes."),
+        "module": _MODULE.described("The module to load, or false for none."),
+        **_OF_LOADER,
+        "pull_secret": OBJECT_NAME.described("The Secret that holds the registry's credentials."),
+        "selector": SELECTOR.described("Labels that the node must have."),
+        "tolerations": TOLERATIONS.described("Kubernetes tolerations. Without them every taint is tolerated."),
+        "device_plugin": _DEVICE_PLUGIN.described("The device plugin's Pod."),
+        "dra": _DRA.described("The DRA driver's Pod and device classes."),
+        **POLICY,
+    },
+    required=("name",),
+)
+ENTRIES = ListOf(ENTRY)
+
+
+def json_schema() -> Schema:
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Variables of baremetal.kmod",
+        "type": "object",
+        "properties": {LIST_VARIABLE: ENTRIES.schema(), OVERRIDES_VARIABLE: OVERRIDES.schema()},
+    }
+
+
+def read_entry(entry: Section) -> Driver:
+    """All but the policy. What is wrong goes to the entry's findings; the Driver is sound only if there are none."""
+    name, namespace = entry.get("name", ""), entry.get("namespace", DEFAULT_NAMESPACE)
+    check_length(name, namespace, entry.field.child("name"))
+    if "device_plugin" in entry and "dra" in entry:
+        entry.error("dra", "cannot be given together with device_plugin")
+    loads = entry.get("module") is not False
+    for unused in () if loads else filter(entry.__contains__, _OF_LOADER):
+        entry.error(unused, "has no use with `module: false`")
+    return Driver(
+        name=name,
+        namespace=namespace,
+        version=entry.get("version", ""),
+        pull_secret=entry.get("pull_secret"),
+        selector=entry.get("selector", {}),
+        tolerations=entry.get("tolerations"),
+        loader=_loader(entry) if loads else None,
+        device_plugin=entry.get("device_plugin"),
+        dra=entry.get("dra"),
+        origin=entry.field.place(),
+    )
+
+
+def _loader(entry: Section) -> Loader:
+    dir_name = entry.get("dir_name", DEFAULT_DIR_NAME)
+    has_source = _names_source(entry) or "mappings" in entry
+    invocation = _invocation(entry, dir_name)
+    if not has_source:
+        for unused in filter(entry.__contains__, ("firmware", "dir_name", "build", "sign")):
+            entry.error(unused, "needs image, path or mappings; without them the module is the node's own")
+        if invocation.settings.modules and "raw_args" in entry and invocation.dir_name:
+            entry.error("raw_args", "loads from an image, but there is no image, path or mappings")
+    elif invocation.dir_name is None and "firmware" not in entry:
+        entry.field.warn(f"its arguments load the node's own module; add -d {dir_name} for the one in the image")
+    return Loader(
+        settings=invocation.settings,
+        mappings=_mappings(entry, dir_name),
+        dir_name=invocation.dir_name or dir_name,
+        firmware=entry.get("firmware"),
+        pull_policy=entry.get("pull_policy"),
+        in_tree=not has_source or invocation.dir_name is None,
+    )
+
+
+def _names_source(section: Section) -> bool:
+    return "image" in section or "path" in section
+
+
+def _mappings(entry: Section, dir_name: str) -> tuple[KernelMapping, ...]:
+    shared = _level(entry, dir_name)
+    if "mappings" not in entry:
+        return (_complete(shared, entry),)
+    mappings = []
+    for mapping in entry.get("mappings", ()):
+        check_pattern(mapping)
+        if not _names_source(mapping) and not _names_source(entry):
+            mapping.field.error("needs image or path, since the entry has none to fall back on")
+        own_values = replace(_level(mapping, dir_name), literal=mapping.get("literal"), regexp=mapping.get("regexp"))
+        mappings.append(_complete(inherit(own_values, shared), mapping))
+    return tuple(mappings)
+
+
+def _level(section: Section, dir_name: str) -> KernelMapping:
+    if "image" in section and "path" in section:
+        section.error("path", "cannot be given together with image")
+    check_files_to_sign(section.get("sign"), dir_name, section.field.child("sign").child("files"))
+    return KernelMapping(
+        image=section.get("image"),
+        path=section.get("path"),
+        tls=section.get("registry_tls"),
+        replaces=section.get("replaces"),
+        build=section.get("build"),
+        sign=section.get("sign"),
+    )
+
+
+def _complete(mapping: KernelMapping, section: Section) -> KernelMapping:
+    """Either level may give a part of build or sign, so what they need is asked for once they are merged."""
+    if mapping.build and not mapping.build.dockerfile_config_map:
+        section.error("build", "needs dockerfile_config_map")
+    if mapping.sign and not (mapping.sign.key_secret and mapping.sign.cert_secret and mapping.sign.files):
+        section.error("sign", "needs key_secret, cert_secret and files")
+    return mapping
+
+
+def _invocation(entry: Section, dir_name: str) -> Invocation:
+    first = entry.get("load_first", ())
+    if len(set(first)) < len(first):
+        entry.error("load_first", "names a module twice")
+    if "raw_args" in entry:
+        for unused in filter(entry.__contains__, ("module", "parameters", "args")):
+            entry.error(unused, "cannot be given together with raw_args, which is the whole command line")
+        return raw_invocation(first, entry.part("raw_args"))
+    module = entry.get("module") if "module" in entry else _module_from_name(entry)
+    if module in first:
+        entry.error("load_first", f"names {module}, the module itself, which is loaded last")
+    modules = (*first, module) if module else first
+    return named_invocation(modules, entry.part("args"), entry.get("parameters"), dir_name)
+
+
+def _module_from_name(entry: Section) -> str | None:
+    name = entry.get("name", "")
+    if is_module_name(name):
+        return normalize(name)
+    if name and entry.get("state", "present") == "present":
+        entry.error("module", f"is required, since {name} cannot be a module's name")
+    return None

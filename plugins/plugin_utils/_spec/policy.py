@@ -1,0 +1,47 @@
+"""The settings that KMM has no field for. A native entry holds them; an override gives them to any driver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from .commands import COMMANDS, ONE_COMMAND
+from .hardware import HARDWARE
+from .model import Driver
+from .shapes import Boolean, Choice, MapOf, Record, Section, Shape, Text
+
+_OF_DRIVER: dict[str, Shape] = {
+    "state": Choice(("present", "absent", "previous")).described("Load it, remove it, or go back one build."),
+    "activate": Choice(("live", "detached", "reboot")).described("When and how a change takes effect."),
+    "hardware": HARDWARE.described("JMESPath over the node's facts; the node is selected if it finds something."),
+}
+_OF_SETTINGS: dict[str, Shape] = {
+    "health_check": ONE_COMMAND.described("A command that must succeed after loading, or the change is undone."),
+    "pre_unload": COMMANDS.described("Commands to run before unloading."),
+    "post_load": COMMANDS.described("Commands to run after loading."),
+    "persistent": Boolean().described("Load it at boot. Default true."),
+    "initramfs": Boolean().described("Put it in the initramfs too. Default false."),
+}
+POLICY = _OF_DRIVER | _OF_SETTINGS
+OVERRIDES = MapOf(Text(), Record(POLICY))
+
+
+def with_policy(driver: Driver, sections: Sequence[Section]) -> Driver:
+    """The driver with the settings of each section, of which a later one wins."""
+    setter = {name: section for section in sections for name in POLICY if section.get(name) is not None}
+    values: dict[str, Any] = {name: section.get(name) for name, section in setter.items()}
+    driver = replace(driver, **{name: values.pop(name) for name in _OF_DRIVER if name in values})
+    if driver.loader is None:
+        for name in values:
+            setter[name].error(name, f"has no use, since {driver.name} loads no module")
+        return driver
+    settings = replace(driver.loader.settings, **values)
+    if settings.initramfs and driver.state == "present":
+        if not settings.persistent:
+            setter["initramfs"].error("initramfs", "loads the driver at boot, which `persistent: false` forbids")
+        if driver.loader.in_tree:
+            setter["initramfs"].error("initramfs", "needs modules from an image or a path; these are in-tree")
+    if driver.activate == "reboot" and not settings.persistent and driver.state == "present":
+        setter["activate"].error("activate", "reboot loads the driver at boot, which `persistent: false` forbids")
+    return replace(driver, loader=replace(driver.loader, settings=settings))

@@ -1,0 +1,79 @@
+"""A driver and a kernel, resolved into one flat record."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ...module_utils._drivers.model import Settings
+from ...module_utils._errors import KmodError
+from .._models import RegistryTLS, Source
+from .files import find_path
+from .mappings import matches
+from .model import Build, Driver, KernelMapping, Loader, Sign
+from .problems import shown
+from .references import check_image, split_archive, tag_of
+from .variables import driver_variables, expand
+
+
+class NoMappingError(KmodError):
+    """None of a driver's mappings fits a kernel."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    source: Source | None  # None: nothing is fetched
+    settings: Settings
+    build: Build | None = None
+    sign: Sign | None = None
+    in_tree: bool = False  # the modules come from the node's own tree, so a source gives only firmware
+
+
+def resolve(driver: Driver, kernel: str) -> Resolved:
+    """Raises NoMappingError; or KmodError if the expanded image is malformed or a relative path is nowhere."""
+    loader = driver.loader
+    if loader is None:
+        raise NoMappingError(f"{driver.name}: it loads no module, so it has no mapping for kernel {shown(kernel)}.")
+    mapping = next((each for each in loader.mappings if matches(each, kernel)), None)
+    if mapping is None:
+        tried = (f"literal '{each.literal}'" if each.literal else f"regexp '{each.regexp}'" for each in loader.mappings)
+        raise NoMappingError(
+            f"{driver.name}: no mapping fits kernel {shown(kernel)}; tried {', '.join(tried)}. "
+            f"Add one for it at {driver.origin}."
+        )
+    settings = replace(loader.settings, replaces=tuple(dict.fromkeys(mapping.replaces or ())))
+    if not mapping.image and not mapping.path:
+        return Resolved(None, settings, in_tree=True)
+    variables = driver_variables(kernel, driver.name, driver.namespace)
+    try:
+        source = _source(driver, loader, mapping, variables)
+        sign = _expanded_sign(mapping.sign, variables) if mapping.sign else None
+    except ValueError as error:
+        raise KmodError(f"{driver.name}: for kernel {shown(kernel)}, {error} ({driver.origin})") from None
+    return Resolved(source, settings, mapping.build, sign, loader.in_tree)
+
+
+def _source(driver: Driver, loader: Loader, mapping: KernelMapping, variables: dict[str, str]) -> Source:
+    source = Source(
+        dir_name=loader.dir_name,
+        firmware=loader.firmware,
+        pull_policy=loader.pull_policy or "IfNotPresent",
+        tls=mapping.tls or RegistryTLS(),
+    )
+    if mapping.path:
+        return replace(source, path=str(find_path(expand(mapping.path, variables), driver.search)))
+    image = expand(mapping.image or "", variables)
+    check_image(image, image)
+    if archive := split_archive(image):
+        transport, path, reference = archive
+        return replace(source, image=f"{transport}:{find_path(path, driver.search)}{reference}")
+    if tag_of(image) == "latest":
+        source = replace(source, pull_policy=loader.pull_policy or "Always")
+    return replace(source, image=image)
+
+
+def _expanded_sign(sign: Sign, variables: dict[str, str]) -> Sign:
+    return replace(
+        sign,
+        files=tuple(expand(file, variables) for file in sign.files),
+        unsigned_image=sign.unsigned_image and expand(sign.unsigned_image, variables),
+    )
