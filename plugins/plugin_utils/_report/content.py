@@ -1,0 +1,122 @@
+"""What the terminal and the page both say: rows, notes and totals."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._outcome import BuildSummary, DriverOutcome, Outcome
+
+COLUMNS = ("node", "kernel", "driver", "wanted", "running", "state")
+NOTHING = "-"
+_SHORT_ID = 12
+_LONGEST_SOURCE = 28
+
+
+def harmless(text: str) -> str:
+    """One line, with whatever could steer a terminal or reorder text spelt out as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or unicodedata.category(char) == "Zs" else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
+def lines(text: str) -> list[str]:
+    return [harmless(line.expandtabs(4)) for line in re.split(r"\r?\n", text.strip())]
+
+
+def rows(outcome: Outcome) -> list[tuple[str, ...]]:
+    """A row for each driver, or else one for the host, so that no host goes unseen."""
+    state = "unreachable" if outcome.unreachable else "failed" if outcome.failed else "no drivers"
+    cells = [(_title(driver), *_builds(driver), driver.state) for driver in outcome.drivers]
+    return [
+        tuple(harmless(cell) or NOTHING for cell in (outcome.host, outcome.kernel, *rest))
+        for rest in cells or [("", "", "", state)]
+    ]
+
+
+def notes(outcome: Outcome) -> Iterator[str]:
+    """Each may run to several lines."""
+    explained = [driver for driver in outcome.drivers if driver.message or driver.failed]
+    # A host's message is often just its drivers' messages, joined.
+    told = {line for driver in explained if driver.failed for line in driver.message.splitlines()}
+    own = "\n".join(line for line in outcome.message.splitlines() if line not in told).strip()
+    if outcome.unreachable:
+        yield f"unreachable: {outcome.message or 'no reason given'}"
+    elif outcome.failed and (own or not any(driver.failed for driver in explained)):
+        yield f"failed: {own or 'no reason given'}"
+    for driver in explained:
+        message = driver.message.removeprefix(f"{driver.name}: ") or "no reason given"
+        yield f"{_title(driver)}{' failed' if driver.failed else ''}: {message}"
+    for warning in outcome.warnings:
+        yield f"warning: {warning}"
+    if not outcome.unreachable:
+        yield _outlook(outcome)
+
+
+def summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    states = Counter(driver.state for outcome in outcomes for driver in outcome.drivers)
+    return {
+        "nodes": len(outcomes),
+        "changed": sum(outcome.changed for outcome in outcomes),
+        "failed": sum(outcome.failed and not outcome.unreachable for outcome in outcomes),
+        "unreachable": sum(outcome.unreachable for outcome in outcomes),
+        "reboot_needed": sum(outcome.reboot.needed for outcome in outcomes),
+        "reboot_unsafe": sum(outcome.reboot.safe is False for outcome in outcomes),
+        "driver_states": dict(sorted(states.items())),
+    }
+
+
+def totals(outcomes: Sequence[Outcome]) -> str:
+    counts = summary(outcomes)
+    wording = {
+        "changed": "changed",
+        "failed": "failed",
+        "unreachable": "unreachable",
+        "reboot_needed": "in need of a reboot",
+        "reboot_unsafe": "not safe to reboot",
+    }
+    parts = [f"{counts[key]} {words}" for key, words in wording.items() if counts[key]]
+    return ", ".join([f"{len(outcomes)} node{'' if len(outcomes) == 1 else 's'}", *parts])
+
+
+def _outlook(outcome: Outcome) -> str:
+    reboot = outcome.reboot
+    verdict = {True: "safe to reboot", False: "NOT safe to reboot", None: "not known to be safe to reboot"}[reboot.safe]
+    why = f": {'; '.join(reboot.reasons)}" if reboot.reasons else ""
+    return f"{'reboot needed; ' if reboot.needed else ''}{verdict}{why}"
+
+
+def _title(driver: DriverOutcome) -> str:
+    return driver.name if driver.namespace in ("", "default") else f"{driver.namespace}/{driver.name}"
+
+
+def _builds(driver: DriverOutcome) -> tuple[str, str]:
+    wanted, running = driver.wanted, driver.running
+    if wanted and running and wanted.version and wanted.version == running.version:
+        # A rebuild under the old version must not look like no difference.
+        if wanted.build_id and running.build_id and wanted.build_id != running.build_id:
+            return f"{wanted.version} ({wanted.build_id[:7]})", f"{running.version} ({running.build_id[:7]})"
+        return wanted.version, running.version
+    return _build(wanted), _build(running)
+
+
+def _build(build: BuildSummary | None) -> str:
+    if build is None:
+        return ""
+    if build.source == "in-tree" and not build.version:
+        return build.source
+    return build.version or build.build_id[:_SHORT_ID] or _tag(build.source)
+
+
+def _tag(source: str) -> str:
+    last = source.rstrip("/").rpartition("/")[2]
+    tag = last.rpartition(":")[2]
+    if "@sha256:" in last:
+        return f"@{tag[:_SHORT_ID]}"
+    return tag if len(tag) <= _LONGEST_SOURCE else f"{tag[: _LONGEST_SOURCE - 3]}..."

@@ -1,0 +1,62 @@
+"""Writing the report."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...module_utils._codec import encode
+from ...module_utils._errors import KmodError
+from .._outcome import Outcome
+from .content import summary
+from .page import page
+
+FORMAT = 1
+
+
+def check_path(path: Path) -> None:
+    """Refuse, before any host is changed, a path that `write` could not use."""
+    if path.suffix.lower() not in (".json", ".html"):
+        raise KmodError(f"report {path}: the name must end in .json or .html")
+    if os.path.isdir(path):
+        raise KmodError(f"report {path}: that is a folder")
+    nearest = next(folder for folder in Path(os.path.realpath(path)).parents if os.path.exists(folder))
+    if not nearest.is_dir():
+        raise KmodError(f"report {path}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise KmodError(f"report {path}: {nearest} is not writable")
+
+
+def write(outcomes: Sequence[Outcome], path: Path, job: str, check_mode: bool) -> None:
+    check_path(path)
+    created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    if path.suffix.lower() == ".html":
+        text = page(outcomes, job, check_mode, created)
+    else:
+        head = {"format": FORMAT, "job": job, "check_mode": check_mode, "created": created}
+        text = json.dumps({**head, "summary": summary(outcomes), "nodes": encode(list(outcomes))}, indent=2) + "\n"
+    try:
+        _replace(Path(os.path.realpath(path)), text)
+    except OSError as error:
+        raise KmodError(f"report {path}: cannot be written: {error.strerror}") from None
+
+
+def _replace(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".report-{secrets.token_hex(6)}")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
