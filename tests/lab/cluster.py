@@ -71,6 +71,7 @@ class Cluster:
         self.folder = Path(folder).absolute()
         self.kubeconfig = self.folder / "kubeconfig"
         self.ca_cert = self.folder / "certs" / "apiserver.crt"
+        self.client_cert, self.client_key = self.folder / "admin.crt", self.folder / "admin.key"
         self.token = secrets.token_hex(16)
         self.port = None
         self._programs = {}
@@ -169,6 +170,9 @@ class Cluster:
         key, tokens = self.folder / "service-account.key", self.folder / "tokens.csv"
         if not key.exists():
             _run(["openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key])
+        # Being self-signed, the administrator's certificate is its own CA.
+        new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", self.client_key]
+        _run(["openssl", "req", "-x509", *new_key, "-subj", "/O=system:masters/CN=admin", "-out", self.client_cert])
         tokens.touch(mode=0o600)
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
         self.port = self.port or free_port()
@@ -179,6 +183,7 @@ class Cluster:
             "secure-port": self.port,
             "cert-dir": self.ca_cert.parent,
             "token-auth-file": tokens,
+            "client-ca-file": self.client_cert,
             "authorization-mode": "Node,RBAC",
             "service-account-issuer": "https://kubernetes.default.svc",
             "service-account-key-file": key,

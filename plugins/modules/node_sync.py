@@ -1,0 +1,96 @@
+"""The manual of `node_sync`, whose code is an action plugin."""
+
+DOCUMENTATION = r"""
+module: node_sync
+short_description: Label Kubernetes Nodes with the drivers that they run, and record events
+description:
+  - Keeps the labels C(PREFIX/NAMESPACE.NAME.ready) and C(PREFIX/NAMESPACE.NAME.version.ready) true to what
+    M(baremetal.kmod.kmod) found in each kernel. No other label is touched.
+  - Records the events C(ModuleLoaded), C(ModuleUnloaded) and C(ModuleFailed), on transitions only.
+  - Runs on the controller and never connects to the host. When no cluster is asked for, it does nothing.
+author: baremetal.kmod contributors
+extends_documentation_fragment:
+  - baremetal.kmod.cluster
+attributes:
+  check_mode:
+    description: Reads the Nodes and tells what would change.
+    support: full
+  diff_mode:
+    description: Shows each Node's labels and events.
+    support: full
+options:
+  nodes:
+    description:
+      - A list of what M(baremetal.kmod.kmod) returns as C(node), or just one. For many hosts, use C(run_once).
+      - Written by hand, an entry needs C(node_name) and C(drivers). A driver needs C(name), and may have
+        C(namespace) (V(default) if not), C(ready), C(running.version), C(reloaded), C(failed) and C(message).
+      - C(ready=true) sets the driver's labels and C(ready=false) removes them. Without C(ready) they stay.
+    type: raw
+    required: true
+  label_prefix:
+    description: The labels' prefix. Change it where KMM runs too, since KMM strips labels that it did not set.
+    type: str
+    default: kmm.node.kubernetes.io
+  fail_on_error:
+    description:
+      - Whether the task fails, once every Node was tried, if any had an error. If V(false), see RV(errors).
+      - Malformed arguments always fail the task.
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Publish what baremetal.kmod.kmod registered as `drivers`, for the whole play at once
+  baremetal.kmod.node_sync:
+    nodes: "{{ ansible_play_hosts | map('extract', hostvars, ['drivers', 'node']) | list }}"
+    kubeconfig: ~/.kube/edge.yaml
+  run_once: true
+
+- name: Mark a driver that something else loaded
+  baremetal.kmod.node_sync:
+    nodes:
+      node_name: worker-1
+      drivers:
+        - name: ice
+          ready: true
+          running:
+            version: "1.14.9"
+    cluster: true
+"""
+
+RETURN = r"""
+nodes:
+  description: One entry for each of O(nodes), in order. Empty when no cluster is used.
+  returned: always
+  type: list
+  elements: dict
+  contains:
+    host:
+      description: The inventory's name for the machine.
+      type: str
+    node_name:
+      description: The Node that was found, or else the name that was given.
+      type: str
+    changed:
+      description: Whether the Node was written to or an event recorded.
+      type: bool
+    labels_added:
+      description: The labels that are new or have a new value.
+      type: dict
+    labels_removed:
+      description: The names of the labels that were removed.
+      type: list
+      elements: str
+    events:
+      description: The events recorded, each with C(type), C(reason) and C(message).
+      type: list
+      elements: dict
+    error:
+      description: What went wrong with this Node, or an empty string.
+      type: str
+errors:
+  description: Everything that went wrong.
+  returned: always
+  type: list
+  elements: str
+"""

@@ -1,0 +1,85 @@
+"""Which events a change of state calls for, and their form in the API."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+
+from ...module_utils._codec import fingerprint
+from .._outcome import DriverOutcome
+from .client import Object, Ref
+from .labels import ready_label, running_version, version_label
+from .ledger import Event, Ledger
+
+EVENTS = Ref("events", namespace="default")
+MAX_PENDING = 32
+_MAX_FAILURES = 8
+_MAX_MESSAGE = 1000
+# Seeing one of these, as a status run does, is no sign that a failure was cured.
+_UNSETTLED = frozenset({"unknown", "missing", "outdated", "drifted", "reboot-needed", "no-mapping", "held"})
+
+
+def note_transitions(
+    node: str,
+    prefix: str,
+    drivers: Sequence[DriverOutcome],
+    labels: tuple[Mapping[str, str], Mapping[str, str]],
+    ledger: Ledger,
+    first_seen: Ledger,
+) -> Ledger:
+    """The ledger after going from `labels[0]` to `labels[1]`. `first_seen` is the ledger before any retry."""
+    before, after = labels
+    loads, failures, events = dict(ledger.loads), dict(ledger.failures), []
+    for driver in drivers:
+        module = f"{driver.namespace}/{driver.name}"
+        if driver.failed:
+            detail = driver.message.strip() or driver.state
+            mark = fingerprint(detail.partition("\n")[0].strip())[:12]
+            if mark not in failures.get(module, ()):
+                failures[module] = (*failures.get(module, ()), mark)[-_MAX_FAILURES:]
+                events.append(_event(node, module, "ModuleFailed", f"failed: {detail}"))
+        elif driver.state not in _UNSETTLED:
+            failures.pop(module, None)
+
+        ready, version = ready_label(prefix, driver), version_label(prefix, driver)
+        # A load noted since the first read is this one: by a write whose answer was lost, or by a rival run.
+        reloaded = driver.reloaded and ledger.loads.get(module) == first_seen.loads.get(module)
+        if driver.ready and ready in after:
+            if ready not in before or before.get(version) != after.get(version) or reloaded:
+                events.append(_event(node, module, "ModuleLoaded", "loaded into the kernel", running_version(driver)))
+                loads[module] = events[-1].name.rpartition(".")[2]
+        elif driver.ready is False:
+            loads.pop(module, None)
+            if ready in before and ready not in after:
+                events.append(_event(node, module, "ModuleUnloaded", "unloaded from the kernel"))
+    return Ledger(loads=loads, failures=failures, pending=(*ledger.pending, *events)[-max(MAX_PENDING, len(events)) :])
+
+
+def _event(node: str, module: str, reason: str, what: str, version: str = "") -> Event:
+    return Event(
+        name=f"{node[:200].rstrip('.-')}.{time.time_ns():x}{secrets.token_hex(2)}",
+        reason=reason,
+        message=f"Module {module} {what}".encode(errors="replace")[:_MAX_MESSAGE].decode(errors="ignore"),
+        time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        module=module,
+        version=version,
+    )
+
+
+def manifest(node: str, event: Event) -> Object:
+    annotations = {"module": event.module, **({"version": event.version} if event.version else {})}
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": event.name, "annotations": annotations},
+        # The kubelet gives the name as the UID, and older releases of `kubectl describe node` look for no other.
+        "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node, "uid": node},
+        "type": event.type,
+        "reason": event.reason,
+        "message": event.message,
+        "source": {"component": "baremetal.kmod"},
+        "firstTimestamp": event.time,
+        "lastTimestamp": event.time,
+        "count": 1,
+    }

@@ -1,0 +1,167 @@
+"""Making Nodes' labels and events agree with what became of their machines."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from ...module_utils._errors import KmodError
+from .._outcome import Outcome
+from .client import Backoff, Client, ConflictError, Object, Ref
+from .events import EVENTS, manifest, note_transitions
+from .labels import wanted_labels
+from .ledger import ANNOTATION, Event, read_ledger
+from .nodes import ADVICE, NODES, NodeNames, NoNodeError, canonical, read_node
+
+THREADS = 8
+
+
+@dataclass
+class NodeResult:
+    """What was done to one Node, even if an error then stopped the rest."""
+
+    host: str
+    node_name: str
+    changed: bool = False
+    before: dict[str, str] = field(default_factory=dict)  # only the listed drivers' labels
+    after: dict[str, str] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    error: str = ""
+
+    def summary(self) -> Object:
+        return {
+            "host": self.host,
+            "node_name": self.node_name,
+            "changed": self.changed,
+            "labels_added": {label: value for label, value in self.after.items() if self.before.get(label) != value},
+            "labels_removed": [label for label in self.before if label not in self.after],
+            "events": [{"type": event.type, "reason": event.reason, "message": event.message} for event in self.events],
+            "error": self.error,
+        }
+
+    def diff(self) -> dict[str, str]:
+        before, after = (
+            "".join(f"{label}={value}\n" for label, value in sorted(labels.items()))
+            for labels in (self.before, self.after)
+        )
+        after += "".join(f"event {event.reason}: {event.module}\n" for event in self.events)
+        header = f"Node {self.node_name}"
+        return {"before_header": header, "after_header": header, "before": before, "after": after}
+
+
+def sync_nodes(client: Client, outcomes: Sequence[Outcome], prefix: str, check_mode: bool) -> list[NodeResult]:
+    """Raises nothing: each result carries its own error."""
+
+    def sync(outcome: Outcome, node: Object | KmodError) -> NodeResult:
+        result = NodeResult(outcome.host, outcome.node_name)
+        has_news = any(driver.ready is not None or driver.failed for driver in outcome.drivers)
+        if not isinstance(node, KmodError):
+            _NodeSync(client, outcome, prefix, node, result).run(check_mode)
+        elif has_news or not isinstance(node, NoNodeError):
+            result.error = str(node)
+        return result
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(sync, outcomes, _locate(client, outcomes)))
+
+
+def _locate(client: Client, outcomes: Sequence[Outcome]) -> Sequence[Object | KmodError]:
+    """The metadata of each outcome's Node, or why there is none."""
+    try:
+        if len(outcomes) <= 1:
+            return [read_node(client, (o.node_name, o.hostname), metadata_only=True)["metadata"] for o in outcomes]
+        nodes = {node["name"]: node for node in client.list_metadata(NODES)}
+    except KmodError as error:
+        return [error] * len(outcomes)
+    names = NodeNames(nodes)
+    located: list[Object | KmodError] = []
+    claims: dict[str, set[str]] = defaultdict(set)
+    for outcome in outcomes:
+        try:
+            name = names.match((outcome.node_name, outcome.hostname))
+        except NoNodeError as error:
+            located.append(error)
+        else:
+            located.append(nodes[name])
+            claims[name].add(canonical(outcome.node_name))
+    for index, (outcome, node) in enumerate(zip(outcomes, located, strict=True)):
+        if isinstance(node, dict) and len(claims[node["name"]]) > 1 and canonical(outcome.node_name) != node["name"]:
+            rivals = ", ".join(sorted(claims[node["name"]])[:5])
+            located[index] = NoNodeError(f"several hosts match the Node {node['name']}: {rivals}. {ADVICE}")
+    return located
+
+
+class _NodeSync:
+    def __init__(self, client: Client, outcome: Outcome, prefix: str, node: Object, result: NodeResult) -> None:
+        self._client = client
+        self._drivers = outcome.drivers
+        self._prefix = prefix
+        self._first = self._node = node
+        self._ref = Ref("nodes", node["name"])
+        self._result = result
+        self._wanted, result.warnings = wanted_labels(prefix, outcome.drivers)
+        self._after = {label: value for label, value in self._wanted.items() if value is not None}
+        result.node_name = node["name"]
+
+    def run(self, check_mode: bool) -> None:
+        try:
+            self._sync(check_mode)
+        except KmodError as error:
+            self._result.error = str(error)
+
+    def _sync(self, check_mode: bool) -> None:
+        result = self._result
+        patch = self._transition(self._first)
+        if check_mode:
+            self._node = {
+                "name": self._ref.name,
+                "annotations": patch.get("annotations", self._node.get("annotations")),
+            }
+        else:
+            self._update(self._transition)
+        result.before, result.after, result.changed = self._own_labels(self._first), self._after, bool(patch)
+        pending = read_ledger(self._node).pending
+        for event in pending:
+            if not check_mode:
+                self._client.create(EVENTS, manifest(self._ref.name, event))
+            result.events.append(event)
+            result.changed = True
+        if pending and not check_mode:
+            self._update(self._forget_delivered)
+
+    def _own_labels(self, node: Object) -> dict[str, str]:
+        return {label: value for label, value in (node.get("labels") or {}).items() if label in self._wanted}
+
+    def _transition(self, node: Object) -> Object:
+        labels, ledger = self._own_labels(node), read_ledger(node)
+        noted = note_transitions(
+            self._ref.name, self._prefix, self._drivers, (labels, self._after), ledger, read_ledger(self._first)
+        )
+        patch: Object = {}
+        if changes := {label: value for label, value in self._wanted.items() if labels.get(label) != value}:
+            patch["labels"] = changes
+        if noted != ledger:
+            patch["annotations"] = {ANNOTATION: noted.annotation()}
+        return patch
+
+    def _forget_delivered(self, node: Object) -> Object:
+        ledger = read_ledger(node)
+        rest = replace(ledger, pending=tuple(event for event in ledger.pending if event not in self._result.events))
+        return {} if rest == ledger else {"annotations": {ANNOTATION: rest.annotation()}}
+
+    def _update(self, patch_for: Callable[[Object], Object]) -> None:
+        """Write the patch only to the Node that it was worked out from; if that is gone, work it out again."""
+        backoff = Backoff(self._client.timeout)
+        while patch := patch_for(self._node):
+            patch["resourceVersion"] = self._node["resourceVersion"]
+            try:
+                self._node = self._client.patch_metadata(self._ref, patch)
+            except ConflictError:
+                if not backoff.pause():
+                    raise
+                self._node = self._client.get(self._ref, metadata_only=True)["metadata"]
+            else:
+                return
