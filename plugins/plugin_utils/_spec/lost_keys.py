@@ -26,7 +26,7 @@ def check_lost_keys(variable: Field, read: Read | None) -> None:
     for field in _keyed(variable):
         file, line = (field.locate and field.locate(field.steps)) or ("", 0)
         for repeated in repeats(file) if file else ():
-            is_this_key = (repeated.key, repeated.line) == (field.steps[-1], line)
+            is_this_key = repeated.key == field.steps[-1] and line in (repeated.first_line, repeated.line)
             holds_it = repeated.key == variable.root and repeated.line <= line <= repeated.last_line
             if is_this_key or holds_it:
                 variable.findings.errors.append(repeated.problem(file))
