@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ...module_utils._drivers.model import Blob
 from ...module_utils._errors import KmodError
@@ -15,6 +15,7 @@ from . import access, skopeo
 from .cache import Cache
 from .errors import ImageNotFoundError
 from .skopeo import Choice, Fault, SkopeoError
+from .streams import Unpacked, chunks
 
 Credentials = Callable[[], bytes | None]
 
@@ -66,9 +67,7 @@ class Puller:
         with self.cache.lock(*name):
             if (layers := self._named(name)) is not None:
                 return layers
-            # skopeo would end the path at its first colon.
-            link = self.cache.scratch() / "source"
-            link.symlink_to(os.path.abspath(path))
+            link = _stand_in(Path(path), self.cache.scratch() / "source")
             location = f"{transport}:{link}" + (f":{tag}" if tag else "")
             try:
                 digest, layers = self._copy(location, skopeo.choose(location, machine, self.cache.scratch()))
@@ -137,6 +136,19 @@ class Puller:
         if optional and not self.refresh:
             seen = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(record["at"]))
             raise _public(error, f". Seen at {seen} and kept for an hour; `kernel_modules_refresh: true` asks again")
+
+
+def _stand_in(path: Path, name: Path) -> Path:
+    """skopeo ends a path at its first colon, and version 1.9 misreads some compressed archives."""
+    if path.is_file():
+        with path.open("rb") as file:
+            stream = Unpacked(file)
+            if stream.compressed:
+                with name.open("wb") as plain:
+                    plain.writelines(chunks(stream))
+                return name
+    name.symlink_to(path.absolute())
+    return name
 
 
 def _split(image: str) -> tuple[str, str]:

@@ -38,15 +38,17 @@ class Fault(enum.StrEnum):
     OTHER = "skopeo cannot read it"
 
 
-# The first match wins. Each is a phrase, so that no word in an image's name can match.
+_NAMES = re.compile(r'"\S*"|reading manifest \S+ in \S+:')
+# Looked for in what is left of a complaint without the names in it. The first match wins.
 _SIGNS = (
-    (Fault.OTHER, r"no space left|disk quota exceeded"),
+    (Fault.OTHER, r"no space left|disk quota exceeded|executable file not found|getting credentials"),
     (Fault.DAMAGED, r"digest did not match|does not match (expected|provided|selected)|blob size mismatch"),
     (Fault.DAMAGED, r"blob unknown|(reading|fetching) blob.*(\b404 |no such file)"),
     (Fault.PLAIN_HTTP, r"HTTP response to HTTPS client|does not look like a TLS handshake"),
     (Fault.UNTRUSTED, r"x509: "),
     (Fault.POLICY, r"source image rejected"),
-    (Fault.CREDENTIALS, r"unauthorized: |denied: |authentication required|invalid username/password|\b40[13] \(?[UF]"),
+    (Fault.CREDENTIALS, r" (unauthorized|forbidden)\b|(?<!permission) denied|authentication required|invalid username"),
+    (Fault.CREDENTIALS, r"\b40[13] \((unauthorized|forbidden)"),
     (Fault.NOT_FOUND, r"manifest unknown|name unknown|not found|no descriptor found|was deleted or has expired"),
     (Fault.UNREACHABLE, r"dial tcp|no such host|deadline exceeded|[ /]timeout|connection re(set|fused)"),
     (Fault.UNREACHABLE, r"pinging container registry|too many requests|toomanyrequests: |\b50[0234] \(?[A-Z]"),
@@ -120,7 +122,8 @@ def diagnose(stderr: str) -> SkopeoError:
     detail = re.sub(r'^Error parsing image name "[^"]*": ', "", " ".join(detail.split()))
     # Registries redirect to storage with a token in the query.
     detail = re.sub(r'(https?://[^\s"?]*)\?[^\s"]*', r"\1", detail)
-    fault = next((fault for fault, sign in _SIGNS if re.search(sign, detail, re.IGNORECASE)), Fault.OTHER)
+    cause = _NAMES.sub("", detail)
+    fault = next((fault for fault, sign in _SIGNS if re.search(sign, cause, re.IGNORECASE)), Fault.OTHER)
     return SkopeoError(fault, f"skopeo: {detail[:600] or 'it ended without a word'}")
 
 
