@@ -19,7 +19,8 @@ _CHARACTERS_TO_A_VALUE = 64
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CAUSES = {
     "\t": "; YAML cannot be indented with tabs",
-    "\xa0": "; the line holds a no-break space",
+    "\xa0": "; there is a no-break space on or just above this line",
+    "```": "; remove the Markdown fence around it",
     "{{": "; manifests are not templates, so render it first",
 }
 
@@ -134,8 +135,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
         return Problem(file, index + 1, "", str(error.problem))
     if "'!vault'" in str(error.problem):
         return Problem(file, index + 1, "", "a !vault value cannot be read here; encrypt the whole file instead")
-    line = "".join(text.splitlines()[index : index + 1])
-    cause = next((cause for sign, cause in _CAUSES.items() if sign in line), "")
+    lines = "".join(text.splitlines()[max(index - 1, 0) : index + 1])
+    cause = next((cause for sign, cause in _CAUSES.items() if sign in lines), "")
     began = error.context_mark.line if error.context_mark else index
     context = f" ({error.context} from line {began + 1})" if began != index else ""
     return Problem(file, index + 1, "", f"not valid YAML: {shown(error.problem)}{context}{cause}")

@@ -9,6 +9,8 @@ from typing import Any
 
 from ...module_utils._errors import KmodError
 
+MOST_PROBLEMS = 500
+
 Steps = tuple[str | int, ...]
 Locate = Callable[[Steps], tuple[str, int] | None]
 
@@ -75,7 +77,10 @@ class Field:
         return Problem(file, line, name.removeprefix("."), message)
 
     def error(self, message: str) -> None:
-        self.findings.errors.append(self.problem(message))
+        errors = self.findings.errors
+        if len(errors) >= MOST_PROBLEMS:
+            raise SpecError([*errors, Problem(None, None, "", f"checking stopped after {MOST_PROBLEMS} problems")])
+        errors.append(self.problem(message))
 
     def warn(self, message: str) -> None:
         self.findings.warnings.append(self.problem(message))
