@@ -355,6 +355,13 @@ def test_errors_name_their_cause_and_no_secret(cluster, token, node):
         assert not any(secret in error for secret in ("s3cret", token, cluster.token))
 
 
+def test_a_certificate_for_another_name_is_refused(kubeconfig, node):
+    config = json.loads(kubeconfig.read_text())
+    config["clusters"][0]["cluster"]["tls-server-name"] = "other.example.com"
+    with pytest.raises(KmodError, match=r"TLS with .* failed.*other\.example\.com"):
+        _cluster.find_node(connect(kubeconfig=config), [node])
+
+
 def test_impersonation_carries_every_group(cluster, node):
     client = connect(
         kubeconfig=str(cluster.kubeconfig), impersonate_user="x", impersonate_groups=["a", "system:masters"]

@@ -108,9 +108,9 @@ def _override_identity(settings: Settings, search: Sequence[Path], configuration
 def _tls(configuration: Any) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # kubectl trusts an intermediate CA too
+    context.check_hostname = False  # urllib3 then checks the name itself, which its 1.x must for an IP address
     try:
         if not configuration.verify_ssl:
-            context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         elif configuration.ssl_ca_cert:
             context.load_verify_locations(configuration.ssl_ca_cert)
