@@ -1,11 +1,9 @@
 """A throwaway Debian machine. All its state is in its folder, so any process can take it up."""
 
-import contextlib
 import json
+import re
 import shlex
-import socket
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -21,6 +19,7 @@ SSH_OPTIONS = (
     "-oLogLevel=ERROR",
 )
 _BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
+_SSHD_IS_UP = re.compile(r"lab: sshd is up in boot ([0-9a-f]{32})")
 
 
 class Guest:
@@ -93,8 +92,14 @@ class Guest:
         saved = saved_guest(debian.kernel(kernel or self.kernel).release)
         self._overlay(saved / "disk.qcow2", "qcow2")
         self._console.write_bytes((saved / "console.log").read_bytes())
-        self._launch(kernel, extra=["-incoming", f"exec:cat {shlex.quote(str(saved / 'memory'))}"])
-        self._wait_for(self._answers, "SSH")
+        with qemu.Monitor() as monitor:
+            self._launch(kernel, extra=[*monitor.options, "-incoming", "defer"])
+            try:
+                monitor.load_memory(saved / "memory")
+            except (OSError, LabError):
+                self._require_running()
+                raise
+        self._update(console_start=0)
         self._personalise()
         return self
 
@@ -121,10 +126,12 @@ class Guest:
         """Wait until systemd has finished a boot; `after` is the `boot_id()` of one that does not count."""
 
         def booted():
-            if self._answers():
-                said = self.run(f"systemctl is-system-running --wait; {_BOOT_ID}", False, BOOT_TIMEOUT).stdout.split()
-                return len(said) == 2 and said[0] in ("running", "degraded") and said[1] != after
-            return False
+            self._require_running()
+            boots = _SSHD_IS_UP.findall(self._console.read_bytes()[self._state["console_start"] :].decode("latin-1"))
+            if not boots or boots[-1] == (after or "").replace("-", ""):
+                return False
+            said = self.run(f"systemctl is-system-running --wait; {_BOOT_ID}", False, BOOT_TIMEOUT).stdout.split()
+            return len(said) == 2 and said[0] in ("running", "degraded") and said[1] != after
 
         self._wait_for(booted, "the boot")
 
@@ -187,6 +194,9 @@ class Guest:
             **({} if user == "root" else {"ansible_become": True}),
         }
 
+    def _update(self, **news):
+        self.state_file.write_text(json.dumps({**self._state, **news}))
+
     def _overlay(self, base, base_format):
         call("qemu-img", "create", "-f", "qcow2", "-b", base, "-F", base_format, self._disk)
 
@@ -194,7 +204,8 @@ class Guest:
         if self.running:
             raise LabError(f"{self.name} is already running")
         chosen = debian.kernel(kernel or self.kernel)
-        self.state_file.write_text(json.dumps({**self._state, "kernel": chosen.release}))
+        self._console.touch()
+        self._update(kernel=chosen.release, console_start=self._console.stat().st_size)
         initrd = initrd or disk.image() / f"initrd.img-{chosen.release}"
         argv = qemu.command(self._disk, chosen.vmlinuz, initrd, cmdline, self._console, self.port)
         self._qemu = Daemon([*argv, *extra], self._qemu.log_path).start()
@@ -212,13 +223,9 @@ class Guest:
         except TimeoutError as error:
             raise LabError(f"{error}; its console ends:\n{self.console()[-3000:]}") from None
 
-    def _answers(self):
-        """QEMU accepts a connection whether or not the guest listens, so only sshd's greeting counts."""
+    def _require_running(self):
         if not self.running:
             raise LabError(f"QEMU ended:\n{self._qemu.log_path.read_text()[-1000:]}{self.console()[-2000:]}")
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port), timeout=3) as probe:
-            return probe.recv(4) == b"SSH-"
-        return False
 
     def _ssh_command(self, *options):
         # A relative ControlPath stays under the length limit for sockets, however deep the folder is.
@@ -242,14 +249,13 @@ def saved_guest(release):
     """The disk and memory of a guest that has just booted."""
 
     def boot_and_save(folder):
-        with tempfile.TemporaryDirectory() as scratch, Guest(folder) as guest:
-            monitor = Path(scratch, "qmp")
+        with qemu.Monitor() as monitor, Guest(folder) as guest:
             guest._overlay(disk.image() / "disk.raw", "raw")
-            guest._launch(release, extra=["-qmp", f"unix:{monitor},server=on,wait=off"])
+            guest._launch(release, extra=monitor.options)
             guest.wait_for_boot()
             guest.run("sync")
             guest._disconnect()
-            qemu.save_memory(monitor, folder / "memory")
+            monitor.save_memory(folder / "memory")
 
     recipe = [Path(qemu.__file__), str(disk.image()), release, qemu.accelerator(), *qemu.host_identity()]
     return cached("booted", recipe, boot_and_save, f"Booting {release} with {qemu.accelerator()}, to copy guests from")

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.lab import debian
@@ -71,25 +72,50 @@ def command(disk, vmlinuz, initrd, cmdline, console, ssh_port):
     return [*_machine(accelerator()), *(word for option in options for word in option)]
 
 
-def save_memory(monitor, file):
-    """Write a running machine to `file`, for `-incoming`. Its disk is left flushed, and it runs no further."""
-    with socket.socket(socket.AF_UNIX) as link, file.open("wb") as target:
-        link.connect(str(monitor))
-        replies = link.makefile()
+class Monitor:
+    """A QMP link to the QEMU that is started with `options`."""
 
-        def execute(name, descriptors=(), **arguments):
-            socket.send_fds(link, [json.dumps({"execute": name, "arguments": arguments}).encode()], descriptors)
-            for reply in map(json.loads, replies):
-                if "error" in reply:
-                    raise LabError(f"QEMU refused {name}: {reply['error']['desc']}")
-                if "return" in reply:
-                    return reply["return"]
-            raise LabError(f"QEMU ended during {name}")
+    def __enter__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self._listener = socket.create_server(f"{self._folder.name}/qmp", family=socket.AF_UNIX)
+        self._listener.settimeout(60)
+        self._link = None
+        self.options = ["-qmp", f"unix:{self._folder.name}/qmp"]
+        return self
 
-        execute("qmp_capabilities")
-        execute("migrate-set-parameters", **{"max-bandwidth": 1 << 34})
-        execute("getfd", [target.fileno()], fdname="memory")
-        execute("migrate", uri="fd:memory")
-        wait_until(lambda: execute("query-migrate")["status"] in ("completed", "failed"), 120, "QEMU to save a guest")
-        if (report := execute("query-migrate"))["status"] == "failed":
+    def __exit__(self, *_):
+        if self._link:
+            self._replies.close()
+            self._link.close()
+        self._listener.close()
+        self._folder.cleanup()
+
+    def save_memory(self, file):
+        """Write the running machine to `file`. Its disk is left flushed, and it runs no further."""
+        self._execute("migrate-set-parameters", **{"max-bandwidth": 1 << 34})
+        with file.open("wb") as target:
+            self._execute("getfd", [target.fileno()], fdname="memory")
+        self._execute("migrate", uri="fd:memory")
+        wait_until(lambda: self._execute("query-migrate")["status"] in ("completed", "failed"), 120, "a guest's memory")
+        if (report := self._execute("query-migrate"))["status"] == "failed":
             raise LabError(f"QEMU could not save a guest: {report.get('error-desc')}")
+
+    def load_memory(self, file):
+        """Wake a machine that was started with `-incoming defer`."""
+        with file.open("rb") as source:
+            self._execute("getfd", [source.fileno()], fdname="memory")
+        self._execute("migrate-incoming", uri="fd:memory")
+        wait_until(lambda: self._execute("query-status")["running"], 120, "a saved guest to wake")
+
+    def _execute(self, name, descriptors=(), **arguments):
+        if not self._link:
+            self._link = self._listener.accept()[0]
+            self._replies = self._link.makefile()
+            self._execute("qmp_capabilities")
+        socket.send_fds(self._link, [json.dumps({"execute": name, "arguments": arguments}).encode()], descriptors)
+        for reply in map(json.loads, self._replies):
+            if "error" in reply:
+                raise LabError(f"QEMU refused {name}: {reply['error']['desc']}")
+            if "return" in reply:
+                return reply["return"]
+        raise LabError(f"QEMU ended during {name}")

@@ -28,6 +28,9 @@ for generator in /lib/systemd/system-generators/*; do
     esac
 done
 rm -f /usr/lib/udev/hwdb.bin
+# Tests rebuild the initramfs under emulation, where these hooks take half of the time.
+(cd /usr/share/initramfs-tools && rm -f hooks/dmsetup hooks/fsck hooks/keymap hooks/resume hooks/thermal \
+    scripts/init-top/keymap scripts/local-premount/resume)
 
 python3 -m compileall -q /usr/lib/python3.11
 for image in /boot/vmlinuz-*; do
