@@ -39,11 +39,9 @@ integration: lab
 guests: lab
 	pytest -v -n 2 --durations=5 tests/guests
 
-# Molecule cleans up after a failure, but not after Ctrl-C. The collection gets an empty image cache.
+# Molecule cleans up after a failure, but not after Ctrl-C.
 molecule: lab
-	@export KMOD_LAB_CACHE="$$($(LAB) cache-folder)"; export XDG_CACHE_HOME="$$(mktemp -d)"; \
-	trap 'rm -rf "$$XDG_CACHE_HOME"' EXIT; trap 'molecule destroy $(SCENARIOS); exit 130' INT TERM; \
-	molecule test $(SCENARIOS)
+	trap 'molecule destroy $(SCENARIOS); exit 130' INT TERM; molecule test $(SCENARIOS)
 
 lab: setup
 	@$(LAB) prepare

@@ -58,7 +58,6 @@ def _start(fleet, nodes, with_cluster):
 
 COMMANDS = {
     "prepare": prepare,
-    "cache-folder": lambda _: print(cache_folder()),
     "demo": lambda _: demo.run(),
     "up": up,
     "create": create,

@@ -25,6 +25,7 @@ class Fleet:
             raise LabError(f"there is already a lab in {self.folder}; take it down first")
         try:
             variables = {
+                "kernel_modules_cache_dir": str(self.folder / "images"),
                 "lab_folder": str(self.folder),
                 "lab_registry": Registry(self.folder / "registry").start().address,
             }
