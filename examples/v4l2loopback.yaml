@@ -17,7 +17,7 @@ spec:
           - video_nr=0
           - card_label=virtual-camera
       kernelMappings:
-        - regexp: '^6\.1\..+$'
+        - regexp: '^6\..+$'
           containerImage: registry.example.com/v4l2loopback:${KERNEL_FULL_VERSION}
       registryTLS:
         insecure: true  # for the demo's registry, which speaks plain HTTP

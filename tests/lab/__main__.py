@@ -51,7 +51,7 @@ def create(fleet):
 def _start(fleet, nodes, with_cluster):
     fleet.up(nodes, with_cluster)
     for build in BUILDS:
-        fleet.publish(build, "lab-nic")
+        fleet.publish(build, f"lab-nic:{build}-")
         manifest = MANIFEST.read_text().replace("REGISTRY", fleet.registry.address).replace("BUILD", build)
         (fleet.folder / f"{build}.yaml").write_text(manifest)
 

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.lab import cluster, debian, disk, drivers, playbook
+from tests.lab import cluster, disk, drivers, playbook
 from tests.lab.fleet import Fleet
 from tests.lab.host import ROOT, LabError, step
 
@@ -17,18 +17,17 @@ def run():
     with_cluster = cluster.available()
     if not with_cluster:
         print("There is no conda client, and no etcd, kube-apiserver and kubectl, so this demo has no cluster.")
-    kernel = debian.kernel("6.1").release
     disk.image()
-    with step(f"Building Debian's v4l2loopback for {kernel}"):
-        image = drivers.tree("v4l2loopback", kernel)
+    with step("Building Debian's v4l2loopback for both of the node's kernels"):
+        drivers.tree("v4l2loopback")
     with tempfile.TemporaryDirectory(prefix="kmod-demo-") as scratch:
         fleet = Fleet(Path(scratch, "lab"))
         try:
             with step(
                 "Starting a node, a registry and a cluster" if with_cluster else "Starting a node and a registry"
             ):
-                fleet.up({NODE: (kernel, "ops")}, with_cluster)
-                fleet.registry.push(image, f"v4l2loopback:{kernel}")
+                fleet.up({NODE: ("6.1", "ops")}, with_cluster)
+                fleet.publish("v4l2loopback", "v4l2loopback:")
             _tour(fleet, with_cluster)
         finally:
             with step("Cleaning up"):

@@ -24,8 +24,6 @@ def tree(variant, kernel=None) -> Path:
     """opt/lib/modules/KERNEL/*.ko for one kernel or both, and firmware/. It is shared: copy it to change it."""
     if variant not in VARIANTS:
         raise LabError(f"no driver variant {variant!r}; there are {', '.join(VARIANTS)}")
-    if variant == "v4l2loopback":
-        kernel = kernel or "6.1"  # Debian 12's source predates the newer kernel
     builds = {each.release: _built(variant, each) for each in ([debian.kernel(kernel)] if kernel else debian.kernels())}
 
     def lay_out(folder):
@@ -60,6 +58,8 @@ def _compile(variant, kernel, folder):
         if variant == "v4l2loopback":
             shutil.copytree(next(kernel.root.glob("usr/src/v4l2loopback-*")), source)
             names = [variant]
+            code = source / "v4l2loopback.c"
+            code.write_text(code.read_text().replace("strlcpy(", "strscpy("))  # Linux 6.8 dropped strlcpy
         else:
             shutil.copytree(SOURCES, source)
             if variant in INERT_NAMESAKES:

@@ -58,11 +58,10 @@ class Fleet:
         address = json.loads(self.inventory.read_text())["all"]["vars"]["lab_registry"]
         return Registry(self.folder / "registry", port=int(address.rpartition(":")[2]))
 
-    def publish(self, variant, repository):
-        """Push one image for each kernel, tagged as `VARIANT-${KERNEL_FULL_VERSION}` expands."""
+    def publish(self, variant, prefix):
+        """Push one image for each kernel, named as `prefix` and then `${KERNEL_FULL_VERSION}`."""
         for modules in (drivers.tree(variant) / "opt/lib/modules").iterdir():
-            tag = f"{variant}-{modules.name.replace('+', '_')}"
-            self.registry.push(drivers.tree(variant, modules.name), f"{repository}:{tag}")
+            self.registry.push(drivers.tree(variant, modules.name), prefix + modules.name.replace("+", "_"))
 
     def swap_kernels(self):
         """Reboot every guest into the kernel that it does not run."""
