@@ -34,7 +34,19 @@ def dumps(value: Any) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    return hashlib.sha256(dumps(value).encode()).hexdigest()
+    """Leaves out fields that have their default, so that a stored fingerprint outlives the adding of a field."""
+    return hashlib.sha256(dumps(_without_defaults(value)).encode()).hexdigest()
+
+
+def _without_defaults(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        pairs = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {field.name: _without_defaults(item) for field, item in pairs if item not in (field.default, {})}
+    if isinstance(value, dict):
+        return {key: _without_defaults(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        return [_without_defaults(item) for item in value]
+    return value
 
 
 @functools.lru_cache(maxsize=None)
@@ -47,8 +59,8 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in _UNIONS:
         return None if data is None else _decode(arguments[0], data, where)
-    if origin is tuple and isinstance(data, (list, tuple)):
-        return tuple(_decode(arguments[0], item, where) for item in data)
+    if origin in (tuple, list) and isinstance(data, (list, tuple)):
+        return origin(_decode(arguments[0], item, where) for item in data)
     if origin is dict and isinstance(data, dict):
         return {key: _decode(arguments[1], item, f"{where}.{key}") for key, item in data.items()}
     if dataclasses.is_dataclass(kind) and isinstance(kind, type) and isinstance(data, dict):

@@ -1,0 +1,106 @@
+"""The systemd units that load the drivers at boot, and check them once the node is up."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._kernel.node import Node
+from . import files, layout, runtime, selinux
+from .files import Content
+
+UNITS = "/etc/systemd/system"
+_LOAD, _CHECK = "baremetal-kmod.service", "baremetal-kmod-check.service"
+_WANTED_BY = {_LOAD: "sysinit.target", _CHECK: "multi-user.target"}
+# Notes a .wants folder that was not there before us.
+_MADE = f"{layout.STORE}/made."
+
+# Both conditions keep systemd from starting a unit in mid-life, which any `systemctl start` otherwise would.
+_LOAD_TEXT = """\
+# Written by baremetal.kmod.
+[Unit]
+Description=Load out-of-tree drivers
+DefaultDependencies=no
+ConditionPathExists=!{run}
+After=systemd-remount-fs.service
+{order}
+Wants=network-pre.target
+Before=network-pre.target sysinit.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+TimeoutStartSec=15min
+ExecStart={command}
+"""
+_CHECK_TEXT = """\
+# Written by baremetal.kmod.
+[Unit]
+Description=Check out-of-tree drivers
+ConditionPathExists={booting}
+After={load} systemd-udev-trigger.service network.target
+Before=kubelet.service k3s.service k3s-agent.service rke2-agent.service rke2-server.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart={command}
+"""
+
+
+def has_systemd(node: Node) -> bool:
+    return node.exists("/run/systemd/system")
+
+
+def command_line(*arguments: str) -> str:
+    words = (
+        re.sub(r'(["\\])', r"\\\1", word).replace("%", "%%").replace("$", "$$") for word in runtime.command(*arguments)
+    )
+    return " ".join(f'"{word}"' if re.search(r"[\s'\\]", word) else word for word in words)
+
+
+def is_whole(node: Node) -> bool:
+    if runtime.is_running():
+        return True
+    right = all(content.same_bytes(files.describe(node, path)) for path, content in _files(node).items())
+    return right and runtime.is_installed(node)
+
+
+def install(node: Node) -> None:
+    runtime.install(node)
+    for path, content in _files(node).items():
+        if not content.same_bytes(files.describe(node, path)):
+            folder = os.path.dirname(path)
+            if not node.exists(folder):
+                files.write(node, _MADE + os.path.basename(folder), Content.of_text(""))
+                os.makedirs(node.at(folder), 0o755)
+                files.sync(node, UNITS)
+            files.write(node, path, content)
+            selinux.restore_labels(node, [path])
+
+
+def uninstall(node: Node) -> None:
+    for path in reversed(list(_files(node))):
+        folder = os.path.dirname(path)
+        files.delete(node, files.beside(path, "new"))
+        files.delete(node, path)
+        if node.exists(_MADE + os.path.basename(folder)):
+            files.remove_if_empty(node, folder)
+            files.delete(node, _MADE + os.path.basename(folder))
+
+
+def _files(node: Node) -> dict[str, Content]:
+    load = _LOAD_TEXT.format(run=layout.RUN, order=_order(node), command=command_line("boot"))
+    check = _CHECK_TEXT.format(booting=layout.BOOTING, load=_LOAD, command=command_line("check"))
+    units = {f"{UNITS}/{_LOAD}": Content.of_text(load), f"{UNITS}/{_CHECK}": Content.of_text(check)}
+    links = {f"{UNITS}/{target}.wants/{unit}": Content(link=f"../{unit}") for unit, target in _WANTED_BY.items()}
+    return {**units, **links}
+
+
+def _order(node: Node) -> str:
+    """A store on a disk of its own is mounted only after udev has found that disk, so we cannot precede udev."""
+    points = {line.split(" ")[4] for line in node.read("/proc/self/mountinfo").splitlines()}
+    store = node.real(layout.STORE) + "/"
+    if any(point != "/" and store.startswith(point + "/") for point in points):
+        return f"RequiresMountsFor={layout.STORE}\nAfter=systemd-udev-trigger.service systemd-modules-load.service"
+    return "Before=systemd-udev-trigger.service systemd-modules-load.service"

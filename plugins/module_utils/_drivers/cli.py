@@ -1,0 +1,49 @@
+"""The commands of the copy that is installed on a node: `python3 runtime.zip boot|check|recover|detached`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Sequence
+
+from .._errors import KmodError
+from .._kernel.node import DEFAULT_TIMEOUT, Node
+from . import detached, housekeeping
+from .boot import Boot
+from .lock import locked
+from .transaction import explain
+
+# For tests and benchmarks: a folder that stands in for the machine. Programs are then taken from it too.
+ROOT_VARIABLE = "BAREMETAL_KMOD_ROOT"
+
+
+def this_node(timeout: float = DEFAULT_TIMEOUT) -> Node:
+    return Node(os.environ.get(ROOT_VARIABLE, "/"), timeout=timeout)
+
+
+def main(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] not in ("boot", "check", "recover", "detached"):
+        print(__doc__, file=sys.stderr)
+        return 2
+    try:
+        lines, failed = _run(this_node(*map(float, arguments[1:2])), arguments[0])
+    except (KmodError, OSError) as error:
+        lines, failed = [explain(error)], True
+    for line in lines:
+        print(line)
+    return int(failed)
+
+
+def _run(node: Node, command: str) -> tuple[list[str], bool]:
+    if command == "detached":
+        report = detached.run(node)
+        return [*(line for result in report.results for line in result.steps), *report.errors()], bool(report.errors())
+    with locked(node):
+        if command == "recover":
+            return housekeeping.mend(node), False
+        boot = Boot(node)
+        if command == "boot":
+            boot.load()
+        else:
+            boot.check()
+        return boot.lines, boot.failed

@@ -1,0 +1,235 @@
+"""One run on a node: mend, stage, check everything, and then one transaction for each group of drivers."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+from .._errors import KmodError
+from .._kernel.intree import InTree
+from .._kernel.node import Node
+from . import bootunit, guard, housekeeping, layout, runtime, selinux, store, transaction, verify
+from .goals import Wish, builds_in, goal_of, is_stored
+from .kernel_steps import Load
+from .lock import locked
+from .model import ANY_KERNEL
+from .observed import Observed, observe
+from .plan import Change, Policy, grouped_goals, plan, upkeep, wants_boot_unit
+from .state import name_of
+
+
+@dataclass(frozen=True)
+class Request:
+    wishes: Tuple[Wish, ...] = ()
+    policy: Policy = Policy()
+    archive: str = ""  # the objects that the node lacks
+    ticket: str = ""  # names a detached run
+
+
+@dataclass(frozen=True)
+class Result:
+    """Of one transaction, or of a refusal."""
+
+    keys: Tuple[str, ...]
+    steps: Tuple[str, ...] = ()
+    loaded: Tuple[str, ...] = ()
+    deferred: bool = False
+    error: str = ""
+    disturbed: bool = False  # it failed after it had begun to act
+
+
+@dataclass
+class Report:
+    results: List[Result] = field(default_factory=list)
+    upkeep: List[str] = field(default_factory=list)
+    warnings: List[str] = field(default_factory=list)
+    error: str = ""  # of the node as a whole
+    must_detach: bool = False  # all is staged and checked; the rest has to run apart from the connection
+    observed: Optional[Observed] = None  # afterwards
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.upkeep) or any(one.disturbed or (one.steps and not one.error) for one in self.results)
+
+    def errors(self) -> List[str]:
+        return list(filter(None, [self.error, *(one.error for one in self.results)]))
+
+    def steps(self) -> Tuple[str, ...]:
+        return (*self.upkeep, *(line for result in self.results for line in result.steps))
+
+    def as_result(self, diff: bool) -> Dict[str, Any]:
+        result: Dict[str, Any] = {"changed": self.changed, "steps": list(self.steps()), "warnings": self.warnings}
+        if diff and self.changed:
+            result["diff"] = plan_as_diff(self.steps())
+        return {**result, "failed": True, "msg": "\n".join(self.errors())} if self.errors() else result
+
+
+def plan_as_diff(steps: Sequence[str]) -> Dict[str, str]:
+    return {"prepared": "\n".join(steps)}
+
+
+def converge(node: Node, request: Request, check_mode: bool = False, apart: bool = False) -> Report:
+    """`apart`: this process does not depend on the connection."""
+    run = _Run(node, request, check_mode)
+    with locked(node, read_only=check_mode):
+        try:
+            run.all(apart)
+        except (KmodError, OSError) as error:
+            run.report.error = unchanged(transaction.explain(error))
+        if not check_mode and not run.report.must_detach:
+            try:
+                housekeeping.tidy(node)
+            except OSError as error:
+                run.report.warnings.append(f"could not tidy the store: {transaction.explain(error)}")
+        run.report.observed = observe(node, builds_in(request.wishes))
+    return run.report
+
+
+def unchanged(message: str) -> str:
+    """Says what became of the node, between the cause and the remedy."""
+    if "Nothing was changed" in message:
+        return message
+    cause, _, remedy = message.partition(". ")
+    return f"{cause.rstrip('.')}. Nothing was changed. {remedy}".rstrip()
+
+
+class _Run:
+    def __init__(self, node: Node, request: Request, check_mode: bool) -> None:
+        self.node, self.request, self.check_mode = node, request, check_mode
+        self.wishes = list(request.wishes)
+        self.report = Report()
+        self.trees: Dict[str, InTree] = {}
+
+    def all(self, apart: bool) -> None:
+        node, report = self.node, self.report
+        if not self.check_mode:
+            report.upkeep += housekeeping.mend(node)
+        observed = self._look()
+        report.upkeep += upkeep(observed)
+        observed = self._stage(observed)
+        self.wishes = [self._without_unfit_kernels(wish, observed) for wish in self.wishes]
+        changes = self._check_all(observed)
+        if report.results:
+            return
+        if self.check_mode:
+            report.results = [Result(one.keys, one.lines(), one.loads, one.deferred) for one in changes]
+            return
+        self._prepare(changes, observed)
+        if not apart and any(change.detached for change in changes):
+            report.must_detach = True
+            return
+        for change in changes:
+            self._execute(change, stale=any(result.steps for result in report.results))
+
+    def _look(self) -> Observed:
+        return observe(self.node, builds_in(self.wishes))
+
+    def _stage(self, observed: Observed) -> Observed:
+        recorded = store.referenced(observed.state, observed.session)
+        missing = {}
+        for key, _, build in builds_in(self.wishes):
+            for name, blob in (
+                *((n, f.blob) for n, f in build.payload.modules.items()),
+                *build.payload.firmware.items(),
+            ):
+                if blob.digest not in observed.intact and blob.digest not in missing:
+                    missing[blob.digest] = blob.size
+                    if blob.digest in recorded:
+                        self.report.upkeep.append(f"repair the store: {name} of {name_of(key)} is damaged or missing")
+        if missing:
+            verify.check_space(self.node, [(layout.OBJECTS, sum(missing.values()))])
+        if self.check_mode or not missing:
+            return observed
+        if self.request.archive:
+            store.receive(self.node, self.request.archive, set(missing))
+        observed = self._look()
+        for key, _, build in builds_in(self.wishes):
+            if not is_stored(build, observed):
+                raise KmodError(f"{name_of(key)}: the store changed while this run was preparing. Run it again.")
+        return observed
+
+    def _without_unfit_kernels(self, wish: Wish, observed: Observed) -> Wish:
+        """A build for a kernel that is not running is worth a warning, never a failure."""
+        record = observed.state.next_record(wish.key)
+        builds = dict(wish.builds)
+        for kernel, build in wish.builds.items():
+            if kernel not in (observed.kernel, ANY_KERNEL) and not (record and record.current.get(kernel) == build):
+                beside = [one for _, target, one in builds_in(self.wishes) if target == kernel]
+                beside += [
+                    one for key in observed.drivers() for at, one in observed.state.builds_of(key) if at == kernel
+                ]
+                try:
+                    verify.verify(self.node, self._tree(kernel), build, reversed(beside))
+                except KmodError as error:
+                    self.report.warnings.append(f"{name_of(wish.key)}: nothing new is staged for {kernel}: {error}")
+                    del builds[kernel]
+        return replace(wish, builds=builds)
+
+    def _tree(self, kernel: str) -> InTree:
+        return self.trees.setdefault(kernel, InTree(self.node, kernel))
+
+    def _check_all(self, observed: Observed) -> List[Change]:
+        """One refusal stops the whole run, and all of them are reported."""
+        changes = []
+        for wish in self.wishes:
+            try:
+                goal_of(wish, observed)
+            except KmodError as error:
+                self.report.results.append(Result((wish.key,), error=unchanged(str(error))))
+        for goals in [] if self.report.results else grouped_goals(self.wishes, observed):
+            try:
+                changes.append(plan(goals, observed, self.request.policy))
+                self._verify(changes[-1], observed)
+                self.report.warnings += changes[-1].warnings
+                self.report.warnings += guard.check_unloads(self.node, changes[-1], observed)
+            except KmodError as error:
+                keys = tuple(goal.key for goal in goals if not goal.keeps_pending)
+                self.report.results.append(Result(keys, error=unchanged(str(error))))
+        if not self.report.results:
+            verify.check_space(self.node, verify.space_for(self.node, (s for one in changes for s in one.steps)))
+        return changes
+
+    def _verify(self, change: Change, observed: Observed) -> None:
+        loading = {step.spec.name for step in change.steps if isinstance(step, Load)}
+        builds = {goal.key: goal.run for goal in change.goals if goal.run}
+        for key, build in builds.items():
+            if change.deferred or loading & set(build.payload.modules):
+                try:
+                    verify.verify(self.node, self._tree(observed.kernel), build, builds.values())
+                except KmodError as error:
+                    raise KmodError(f"{name_of(key)}: {error}") from None
+
+    def _prepare(self, changes: Sequence[Change], observed: Observed) -> None:
+        """The boot units come before any change, since it is they that undo one after a power cut."""
+        goals = [goal for change in changes if change.steps for goal in change.goals]
+        lasting = any(
+            build.settings.persistent for goal in goals if goal.record for build in goal.record.current.values()
+        )
+        if goals or wants_boot_unit(observed.state):
+            store.make_folders(self.node, layout.RUN)
+            selinux.label_objects(self.node)
+        if runtime.is_running():
+            return
+        if observed.systemd and (lasting or wants_boot_unit(observed.state) or any(one.deferred for one in changes)):
+            bootunit.install(self.node)
+        elif any(change.detached for change in changes):
+            runtime.install(self.node)
+
+    def _execute(self, change: Change, stale: bool) -> None:
+        """`stale`: an earlier transaction has changed what the plan was made from."""
+        names = ", ".join(map(name_of, change.keys))
+        try:
+            if stale and change.steps:
+                observed = self._look()
+                wishes = [wish for wish in self.wishes if wish.key in change.keys]
+                goals = [goal for group in grouped_goals(wishes, observed) for goal in group]
+                change = plan(goals, observed, self.request.policy)
+                guard.check_unloads(self.node, change, observed)
+            if change.steps:
+                if transaction.is_interrupted(self.node):
+                    raise KmodError(f"{names}: an earlier change could not be ended. Run again.")
+                transaction.run(self.node, change.keys, change.steps)
+            result = Result(change.keys, change.lines(), change.loads, change.deferred)
+        except transaction.AbortedError as error:
+            result = Result(change.keys, change.lines(), error=f"{names}: {error}", disturbed=error.begun > 0)
+        except KmodError as error:
+            result = Result(change.keys, error=unchanged(str(error)))
+        self.report.results.append(result)

@@ -1,0 +1,127 @@
+"""Files: what one holds, and writing one so that a power cut leaves all of it or none."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+from dataclasses import dataclass
+from typing import Optional
+
+from .._kernel.node import Node
+from .layout import object_path
+
+
+@dataclass(frozen=True)
+class Content:
+    """A link, or a file whose bytes are `text` or else the store's object `digest`."""
+
+    digest: str = ""
+    size: int = 0
+    mode: int = 0o644
+    text: Optional[str] = None
+    link: str = ""
+    uid: int = -1
+    gid: int = -1
+    mtime_ns: int = 0
+
+    @classmethod
+    def of_text(cls, text: str, mode: int = 0o644) -> "Content":
+        data = text.encode()
+        return cls(hashlib.sha256(data).hexdigest(), len(data), mode, text)
+
+    def same_bytes(self, other: Optional["Content"]) -> bool:
+        return other is not None and (self.digest, self.link) == (other.digest, other.link)
+
+
+def describe(node: Node, path: str) -> Optional[Content]:
+    """None if nothing is there. A folder or a special file has neither digest nor link."""
+    try:
+        status = os.lstat(node.at(path))
+    except OSError:
+        return None
+    return Content(
+        digest=_digest(node, path, status) if stat.S_ISREG(status.st_mode) else "",
+        size=status.st_size,
+        mode=stat.S_IMODE(status.st_mode),
+        link=os.readlink(node.at(path)) if stat.S_ISLNK(status.st_mode) else "",
+        uid=status.st_uid,
+        gid=status.st_gid,
+        mtime_ns=status.st_mtime_ns,
+    )
+
+
+def _digest(node: Node, path: str, status: os.stat_result) -> str:
+    identity = (hash(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    # A small file can be written twice within one tick of the file system's clock, and costs nothing to read again.
+    if identity not in node.digests or status.st_size < 1 << 16:
+        digest = hashlib.sha256()
+        try:
+            with open(node.at(path), "rb") as file:
+                for chunk in iter(lambda: file.read(1 << 20), b""):
+                    digest.update(chunk)
+        except OSError:
+            return "unreadable"
+        node.digests[identity] = digest.hexdigest()
+    return node.digests[identity]
+
+
+def beside(path: str, role: str) -> str:
+    """A hidden name in the same folder, so that a rename can swap the two. Its length does not follow the file's."""
+    folder, name = os.path.split(path)
+    return f"{folder}/.kmod-{role}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+
+
+def create(node: Node, path: str, content: Content) -> None:
+    target = node.at(path)
+    delete(node, path)
+    if content.link:
+        os.symlink(content.link, target)
+    else:
+        with os.fdopen(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            if content.text is not None:
+                file.write(content.text.encode())
+            else:
+                with open(node.at(object_path(content.digest)), "rb") as source:
+                    shutil.copyfileobj(source, file, 1 << 20)
+    # FAT, which /boot often is, refuses owners and modes.
+    with contextlib.suppress(PermissionError):
+        if content.uid >= 0:
+            os.lchown(target, content.uid, content.gid)
+        if not content.link:
+            os.chmod(target, content.mode)
+    if content.mtime_ns:
+        os.utime(target, ns=(content.mtime_ns, content.mtime_ns), follow_symlinks=False)
+    if not content.link:
+        sync(node, path)
+
+
+def write(node: Node, path: str, content: Content) -> None:
+    """Whole or not at all, and on the disk when it returns."""
+    temporary = beside(path, "new")
+    try:
+        create(node, temporary, content)
+        os.replace(node.at(temporary), node.at(path))
+    finally:
+        delete(node, temporary)
+    sync(node, os.path.dirname(path))
+
+
+def delete(node: Node, path: str) -> None:
+    # Looking first matters on a read-only mount, where unlink fails even if nothing is there.
+    if os.path.lexists(node.at(path)):
+        os.unlink(node.at(path))
+
+
+def remove_if_empty(node: Node, folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(node.at(folder))
+
+
+def sync(node: Node, path: str) -> None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        descriptor = os.open(node.at(path), os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

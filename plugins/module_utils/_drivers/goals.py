@@ -1,0 +1,132 @@
+"""From what the operator wishes to the records that a node should hold, and which of them must change together."""
+
+from dataclasses import dataclass, field, replace
+from typing import Dict, Iterator, List, Optional, Sequence, Set, Tuple
+
+from .._errors import KmodError
+from . import layout
+from .model import ANY_KERNEL
+from .observed import Observed
+from .standing import running_build
+from .state import Build, Record, for_kernel, name_of
+
+
+@dataclass(frozen=True)
+class Wish:
+    key: str
+    state: str = "present"  # or absent, or previous
+    builds: Dict[str, Build] = field(default_factory=dict)  # by kernel
+    activate: str = "live"  # or detached, or reboot
+
+
+@dataclass(frozen=True)
+class Goal:
+    key: str
+    record: Optional[Record]  # None: forget the driver
+    run: Optional[Build]  # None: unload it
+    activate: str = "live"
+    keeps_pending: bool = False
+    warnings: Tuple[str, ...] = ()
+
+
+def builds_in(wishes: Sequence[Wish]) -> Iterator[Tuple[str, str, Build]]:
+    return ((wish.key, kernel, build) for wish in wishes for kernel, build in wish.builds.items())
+
+
+def is_stored(build: Build, observed: Observed) -> bool:
+    return set(observed.intact).issuperset(blob.digest for blob in build.payload.blobs())
+
+
+def goal_of(wish: Wish, observed: Observed) -> Goal:
+    if wish.state == "absent":
+        return Goal(wish.key, None, None, wish.activate)
+    record, warnings = _previous(wish, observed) if wish.state == "previous" else _present(wish, observed)
+    return Goal(wish.key, record, for_kernel(record.current, observed.kernel), wish.activate, warnings=tuple(warnings))
+
+
+def _present(wish: Wish, observed: Observed) -> Tuple[Record, List[str]]:
+    old, kernel = observed.state.records.get(wish.key, Record()), observed.kernel
+    # A kernel for which there is nothing new keeps what it has: an older driver is better than none.
+    current = {**old.current, **wish.builds}
+    # What ran well is worth going back to, even where the record had moved on.
+    ran = running_build(wish.key, observed)
+    before = {**old.current, kernel: ran} if ran and kernel in old.current else old.current
+    changed = [one for one, build in before.items() if build.effect(one) != current[one].effect(one)]
+    if current == old.current:
+        previous = old.previous
+    elif kernel in changed:
+        previous = before
+    else:
+        previous = {**old.previous, **{one: before[one] for one in changed}}
+    warnings = []
+    installed = (*observed.kernels, ANY_KERNEL)
+    current = {one: build for one, build in current.items() if one in installed}
+    previous = {one: build for one, build in previous.items() if one in installed and one != ANY_KERNEL}
+    for kept, which in ((current, "staged"), (previous, "previous")):
+        sent = wish.builds if kept is current else {}
+        for one in [
+            one for one, build in kept.items() if one not in sent and not _will_be_stored(build, wish, observed)
+        ]:
+            warnings.append(f"{name_of(wish.key)}: the {which} payload for {one} is damaged, and is dropped")
+            del kept[one]
+    return Record(current, previous, old.reverted and current == old.current), warnings
+
+
+def _will_be_stored(build: Build, wish: Wish, observed: Observed) -> bool:
+    coming = {blob.digest for one in wish.builds.values() for blob in one.payload.blobs()}
+    return coming.union(observed.intact).issuperset(blob.digest for blob in build.payload.blobs())
+
+
+def _previous(wish: Wish, observed: Observed) -> Tuple[Record, List[str]]:
+    old, name = observed.state.records.get(wish.key), name_of(wish.key)
+    if old is None or for_kernel(old.current, observed.kernel) is None:
+        raise KmodError(f"{name}: there is nothing to go back to: it has never been applied on this kernel.")
+    if old.reverted or wish.key in observed.state.pending:
+        return replace(old, reverted=True), []
+    if observed.kernel not in old.previous:
+        return old, [f"{name}: there is no previous build for {observed.kernel}, so it stays as it is"]
+    if not is_stored(old.previous[observed.kernel], observed):
+        raise KmodError(f"{name}: its previous payload is damaged. Apply that version again to fetch it anew.")
+    whole = {kernel: build for kernel, build in old.previous.items() if is_stored(build, observed)}
+    return Record({**old.current, **whole}, {}, reverted=True), []
+
+
+def bystander(key: str, observed: Observed) -> Goal:
+    """A driver that is not to change, but may have to be reloaded for one that is."""
+    run = observed.session.running.get(key) or running_build(key, observed)
+    return Goal(key, observed.state.records.get(key), run, keeps_pending=True)
+
+
+def groups(goals: Sequence[Goal], observed: Observed) -> List[List[str]]:
+    """Drivers that share a module or a file are one transaction. Groups come in the order of their first goal."""
+    runs = {goal.key: goal.run for goal in goals}
+    keys = list(dict.fromkeys([*runs, *observed.drivers()]))
+    holds, needs = {}, {}
+    for key in keys:
+        builds = list(filter(None, [runs.get(key), *observed.builds_of(key)]))
+        holds[key] = {item for build in builds for item in _holdings(build, observed)}
+        holds[key].update(path for path, owned in observed.state.files.items() if key in owned.owners)
+        needs[key] = {name for build in builds for name in build.mentions()}
+    found: List[List[str]] = []
+    for first in runs:
+        if any(first in group for group in found):
+            continue
+        members = [first]
+        for key in members:  # it grows as we go
+            members += [
+                other
+                for other in keys
+                if other not in members and (holds[key] & (holds[other] | needs[other]) or needs[key] & holds[other])
+            ]
+        found.append(sorted(members, key=keys.index))
+    return found
+
+
+def _holdings(build: Build, observed: Observed) -> Set[str]:
+    folder = firmware_folder(build, observed)
+    return build.claims() | {observed.place(f"{folder}/{name}").path for name in build.payload.firmware}
+
+
+def firmware_folder(build: Build, observed: Observed) -> str:
+    folder = build.settings.firmware_folder
+    return layout.WRITABLE_FIRMWARE if folder in observed.read_only else folder

@@ -1,0 +1,81 @@
+"""Refuses an unload that would fail, could not be undone, or would cut the node off."""
+
+from __future__ import annotations
+
+from .._errors import KmodError
+from .._kernel.node import Node
+from .._kernel.routes import lifelines
+from .._kernel.usage import Usage
+from . import holders
+from .kernel_steps import Hook, Unload
+from .observed import Observed
+from .plan import Change
+from .state import name_of
+
+_SYSTEM_MOUNTS = ("/", "/usr", "/var", "/var/lib")
+
+
+def check_unloads(node: Node, change: Change, observed: Observed, local: bool = False) -> list[str]:
+    """Gives warnings. `local`: the node itself is acting, at boot, and no connection is at stake."""
+    unloads = [step for step in change.steps if isinstance(step, Unload)]
+    if not unloads:
+        return []
+    who = ", ".join(name_of(goal.key) for goal in change.goals if not goal.keeps_pending) or name_of(change.keys[0])
+    usage, warnings = Usage(node), []
+    vital = {} if local or change.detached else lifelines(node)
+    for step in unloads:
+        refusal = _system_refusal(step.name, usage, vital) or _use_refusal(node, step, change, observed, usage)
+        refusal = refusal or _undo_refusal(step, change, observed)
+        if refusal:
+            raise KmodError(f"{who}: cannot unload {step.name}: {refusal}")
+        interfaces = ", ".join(usage.interfaces_up(step.name))
+        if interfaces:
+            warnings.append(f"{who}: unloading {step.name} takes down interfaces that are up: {interfaces}")
+    return warnings
+
+
+def _system_refusal(name: str, usage: Usage, vital: dict[str, str]) -> str | None:
+    for point in _SYSTEM_MOUNTS:
+        if point in usage.mount_points(name):
+            return f"it carries the root disk ({point}). Set `activate: reboot`, with `initramfs: true`."
+    for interface, role in vital.items():
+        if name in usage.interface_modules(interface):
+            return f"it carries {role}, through {interface}. Set `activate: detached` or `activate: reboot`."
+    return None
+
+
+def _use_refusal(node: Node, step: Unload, change: Change, observed: Observed, usage: Usage) -> str | None:
+    loaded = observed.loaded[step.name]
+    if loaded.phase != "Live":
+        return f"it is stuck {loaded.phase.lower()}. Reboot needed; `activate: reboot` stages the change for it."
+    if loaded.permanent and not step.force:
+        return "it has no way to exit. Set `activate: reboot`."
+    # A pre_unload command is there to end the use. If it does not, the unload fails and is rolled back.
+    if any(isinstance(one, Hook) and one.kind == "pre_unload" and one.commands for one in change.steps):
+        return None
+    leaving = [one.name for one in change.steps if isinstance(one, Unload)]
+    staying = [holder for holder in loaded.holders if holder not in leaving]
+    # A leaving module may hold this one more than once, and nothing tells such holds from a process's.
+    unexplained = loaded.references > len(loaded.holders) and (not loaded.holders or usage.processes(step.name))
+    if staying or usage.mount_points(step.name) or (unexplained and not step.force):
+        remedy = f"Add {', '.join(staying)} to `replaces`" if staying else "End that use, perhaps in `pre_unload`"
+        return f"{holders.describe(node, step.name, loaded, leaving)}. {remedy}, or set `activate: reboot`."
+    return None
+
+
+def _undo_refusal(step: Unload, change: Change, observed: Observed) -> str | None:
+    builds = [goal.run for goal in change.goals if goal.run]
+    if not builds or any(step.name in build.settings.replaces for build in builds if step.restore is None):
+        return None
+    if step.restore is None:
+        return (
+            "it was loaded from a file that is neither ours nor the kernel's, so a failed swap could not bring it "
+            f"back. Add {step.name} to `replaces` to accept that, or set `activate: reboot`."
+        )
+    coming = {blob.digest for build in builds for blob in build.payload.blobs()}
+    if step.restore.digest and step.restore.digest not in coming.union(observed.intact):
+        return (
+            "its file in the store is damaged, so a failed swap could not bring it back. Apply the running version "
+            "first, which repairs it, or set `activate: reboot`."
+        )
+    return None

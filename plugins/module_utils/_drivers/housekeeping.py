@@ -1,0 +1,53 @@
+"""What comes before and after transactions. Each part follows from the stored state, so a crash loses none of it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+
+from .._kernel.node import Node
+from . import bootunit, files, layout, store, transaction
+from .plan import wants_boot_unit
+from .state import State
+
+
+def mend(node: Node) -> list[str]:
+    """Ends an interrupted transaction and repairs the record, and says what it did."""
+    store.load_state(node)  # refuses a newer format before anything is touched
+    notes = transaction.recover(node)
+    state, faults = store.load_state(node)
+    if len(faults) == len(layout.STATE_COPIES):
+        _keep_evidence(node)
+        return [*notes, f"start a new record: {' and '.join(faults)}, so what we had displaced is forgotten"]
+    if faults:
+        store.save_state(node, state)
+    return notes + [f"repair the record: {fault}" for fault in faults]
+
+
+def _keep_evidence(node: Node) -> None:
+    """The objects may be the only copies of firmware that we overwrote, so they are not collected."""
+    kept = f"{layout.STORE}.damaged"
+    os.makedirs(node.at(f"{kept}/objects"), 0o700, exist_ok=True)
+    for name in set(node.names_in(layout.OBJECTS)) - set(node.names_in(f"{kept}/objects")):
+        os.link(node.at(layout.object_path(name)), node.at(f"{kept}/objects/{name}"))
+    for path in filter(node.exists, layout.STATE_COPIES):
+        os.replace(node.at(path), node.at(f"{kept}/{os.path.basename(path)}"))
+
+
+def tidy(node: Node) -> None:
+    """Removes all that the state no longer calls for: after the last driver, everything."""
+    state, faults = store.load_state(node)
+    if faults or transaction.is_interrupted(node):
+        return
+    session = store.load_session(node)
+    store.collect(node, store.referenced(state, session))
+    for name in node.names_in(layout.STORE):
+        if name.startswith(".kmod-"):
+            files.delete(node, f"{layout.STORE}/{name}")
+    if not wants_boot_unit(state):
+        bootunit.uninstall(node)
+    if state == State() and not session.running:
+        shutil.rmtree(node.at(layout.STORE), ignore_errors=True)
+        files.remove_if_empty(node, layout.RULES)
+        if not session.stuck:
+            shutil.rmtree(node.at(layout.RUN), ignore_errors=True)

@@ -1,0 +1,49 @@
+"""Where our own files are on a node."""
+
+STORE = "/var/lib/baremetal-kmod"
+OBJECTS = f"{STORE}/objects"
+STATE_COPIES = (f"{STORE}/state.json", f"{STORE}/state.copy.json")
+JOURNAL = f"{STORE}/journal.json"
+BOOT_ATTEMPT = f"{STORE}/boot-attempt.json"
+RUNTIME = f"{STORE}/runtime.zip"
+WRITABLE_FIRMWARE = "/var/lib/baremetal-kmod-firmware"
+
+RUN = "/run/baremetal-kmod"
+SESSION = f"{RUN}/session.json"
+RECEIPTS = f"{RUN}/receipts"
+LOAD_SCRIPTS = f"{RUN}/load"
+VOLATILE_JOURNAL = f"{RUN}/journal.json"
+PROGRESS = f"{RUN}/progress"
+BOOTING = f"{RUN}/booting"
+RULES = "/run/modprobe.d"
+
+# These outlive the removal of the last driver, for as long as it is under way.
+LOCK = "/run/baremetal-kmod.lock"
+DETACHED = "/run/baremetal-kmod.detached"
+
+UPDATES = "updates/baremetal-kmod"
+INITRAMFS_LISTS = ("modprobe.conf", "load.list")
+INITRAMFS_HOOKS = {
+    "mkinitramfs": "/etc/initramfs-tools/hooks/baremetal-kmod",
+    "dracut": "/usr/lib/dracut/modules.d/91baremetal-kmod/module-setup.sh",
+}
+
+
+def updates_folder(kernel: str) -> str:
+    return f"/lib/modules/{kernel}/{UPDATES}"
+
+
+def rules_path(key: str) -> str:
+    return f"{RULES}/baremetal-kmod.{key.replace('/', '.')}.conf"
+
+
+def script_path(key: str) -> str:
+    return f"{LOAD_SCRIPTS}/{key.replace('/', '.')}"
+
+
+def object_path(digest: str) -> str:
+    return f"{OBJECTS}/{digest}"
+
+
+def is_durable(path: str) -> bool:
+    return not path.startswith("/run/")

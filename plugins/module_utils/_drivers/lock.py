@@ -1,0 +1,49 @@
+"""One run at a time on a node. The kernel releases the lock of a process that dies."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+from typing import Iterator
+
+from .._errors import KmodError
+from .._kernel.node import Node
+from .layout import LOCK
+
+PATIENCE = 900
+
+
+@contextlib.contextmanager
+def locked(node: Node, read_only: bool = False) -> Iterator[None]:
+    """A reader only waits for a writer, and writes nothing, not even the lock's file."""
+    descriptor = _acquire(node.at(LOCK), read_only)
+    with contextlib.ExitStack() as release:
+        if descriptor is not None:
+            release.callback(os.close, descriptor)
+        try:
+            yield
+        finally:
+            if not read_only:
+                with contextlib.suppress(OSError):
+                    os.unlink(node.at(LOCK))
+
+
+def _acquire(path: str, read_only: bool) -> int | None:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        try:
+            descriptor = os.open(path, os.O_RDONLY if read_only else os.O_RDWR | os.O_CREAT, 0o600)
+        except FileNotFoundError:
+            if read_only:
+                return None
+            raise
+        # The last holder unlinks the file, so a lock counts only on the file that still has the name.
+        with contextlib.suppress(BlockingIOError, FileNotFoundError):
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if read_only else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            if os.stat(path).st_ino == os.fstat(descriptor).st_ino:
+                return descriptor
+        os.close(descriptor)
+        time.sleep(0.1)
+    raise KmodError(f"another run has held {LOCK} for {PATIENCE} s. Nothing was changed. Try again when it has ended.")

@@ -1,0 +1,95 @@
+"""Which modules some builds need, and in what order."""
+
+from __future__ import annotations
+
+from typing import Iterable, Mapping
+
+from .._errors import KmodError
+from .model import ModuleFile, Settings
+from .state import Build, ModuleSpec, name_of
+
+
+class LoadOrder:
+    """Several drivers' modules, merged: one may depend on a module that another ships."""
+
+    def __init__(self, builds: Mapping[str, Build]) -> None:
+        self._files: dict[str, ModuleFile] = {}
+        self._mains: dict[str, Settings] = {}
+        self._flags: dict[str, tuple[str, ...]] = {}
+        for key, build in builds.items():
+            _check_agreement(key, build, builds)
+            self._files.update(build.payload.modules)
+            self._flags.update(dict.fromkeys(build.payload.modules, _force_flags(build.settings)))
+            if build.main:
+                self._mains[build.main] = build.settings
+        self.by_driver = {key: self._visit_all(build.settings.modules) for key, build in builds.items()}
+        self.specs: dict[str, ModuleSpec] = {}
+        for specs in self.by_driver.values():
+            self.specs.update(
+                {name: spec for name, spec in specs.items() if name not in self.specs or not spec.optional}
+            )
+
+    def _visit_all(self, roots: Iterable[str]) -> dict[str, ModuleSpec]:
+        ordered: dict[str, ModuleSpec] = {}
+        open_visits: set[str] = set()
+
+        def visit(name: str, optional: bool) -> None:
+            if name in open_visits or (name in ordered and (optional or not ordered[name].optional)):
+                return
+            file = self._files.get(name)
+            open_visits.add(name)
+            for earlier in file.soft_pre if file else ():
+                visit(earlier, True)
+            for earlier in file.depends if file else ():
+                visit(earlier, False)
+            ordered[name] = self._spec(name, optional)
+            open_visits.remove(name)
+            later.extend(file.soft_post if file else ())
+
+        for root in roots:
+            later: list[str] = []
+            visit(root, False)
+            for name in later:  # it grows as we go
+                visit(name, True)
+        return ordered
+
+    def _spec(self, name: str, optional: bool) -> ModuleSpec:
+        file, main = self._files.get(name), self._mains.get(name)
+        return ModuleSpec(
+            name=name,
+            digest=file.blob.digest if file else "",
+            build_id=file.build_id if file else "",
+            parameters=main.parameters if main else (),
+            force_flags=self._flags.get(name, ()),
+            claimed=bool(file or main),
+            optional=optional and not file and not main,
+        )
+
+
+def specs_of(build: Build) -> dict[str, ModuleSpec]:
+    return LoadOrder({"/": build}).specs
+
+
+def _force_flags(settings: Settings) -> tuple[str, ...]:
+    flags = {"--force-vermagic": settings.force_vermagic, "--force-modversion": settings.force_modversion}
+    return tuple(flag for flag, given in flags.items() if given)
+
+
+def _check_agreement(key: str, build: Build, builds: Mapping[str, Build]) -> None:
+    for other_key, other in builds.items():
+        if other_key == key:
+            continue
+        both = f"{name_of(key)} and {name_of(other_key)}"
+        for name, file in build.payload.modules.items():
+            theirs = other.payload.modules.get(name)
+            if theirs and (file.build_id or file.blob) != (theirs.build_id or theirs.blob):
+                raise KmodError(f"{both} hold different builds of {name}, and a kernel runs one. Change them together.")
+        if build.main and build.main == other.main and build.settings.parameters != other.settings.parameters:
+            raise KmodError(f"{both} both load {build.main}, with different parameters. Keep one of them.")
+        ours = {*build.payload.modules, *other.payload.modules, *build.settings.modules}
+        for name in sorted(set(build.settings.replaces) & _needs(other) - ours):
+            raise KmodError(f"{name_of(key)} replaces the in-tree {name}, which {name_of(other_key)} needs.")
+
+
+def _needs(build: Build) -> set[str]:
+    return {*build.settings.modules, *(name for file in build.payload.modules.values() for name in file.depends)}

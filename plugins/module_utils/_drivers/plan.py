@@ -1,0 +1,272 @@
+"""From goals and an observation to steps. Pure, so check mode, diff and status are the real plan, not executed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Iterable, Mapping, Sequence
+
+from .._errors import KmodError
+from . import documents, layout
+from .fitness import check_fitness
+from .goals import Goal, Wish, bystander, goal_of, groups, is_stored
+from .handshake import AwaitController
+from .kernel_steps import HealthCheck, Hook
+from .observed import Observed
+from .plan_files import FileChanges, plan_class_path, plan_firmware, put
+from .plan_initramfs import plan_initramfs
+from .plan_modules import Swap
+from .plan_rules import plan_rules
+from .standing import running_build
+from .state import Build, Pending, Session, State, name_of
+from .steps import Step
+
+
+@dataclass(frozen=True)
+class Policy:
+    retry_failed: bool = False  # forget that a build failed or crashed at boot
+    reconnect_timeout: int = 120
+    early_boot: bool = False  # udev and the network are not up yet, so hooks and health checks wait
+
+
+@dataclass(frozen=True)
+class Change:
+    """One transaction."""
+
+    goals: tuple[Goal, ...]
+    steps: tuple[Step, ...]
+    warnings: tuple[str, ...] = ()
+    loads: tuple[str, ...] = ()  # the drivers whose own module it loads
+    deferred: bool = False  # staged for the next boot
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(goal.key for goal in self.goals)
+
+    @property
+    def detached(self) -> bool:
+        return any(isinstance(step, AwaitController) for step in self.steps)
+
+    def lines(self) -> tuple[str, ...]:
+        lines = tuple(filter(None, (step.describe() for step in self.steps)))
+        names = ", ".join(map(name_of, self.keys))
+        if self.deferred and self.steps:
+            return (*lines, f"stage {names} for the next boot")
+        return lines or ((f"update the record of {names}",) if self.steps else ())
+
+
+def grouped_goals(wishes: Sequence[Wish], observed: Observed) -> list[list[Goal]]:
+    goals = {wish.key: goal_of(wish, observed) for wish in wishes}
+    return [
+        [goals.get(key) or bystander(key, observed) for key in keys] for keys in groups(list(goals.values()), observed)
+    ]
+
+
+def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
+    """Raises KmodError if the goals cannot be reached."""
+    keys = [goal.key for goal in goals]
+    new = {goal.key: goal.run for goal in goals if goal.run}
+    ran = {key: observed.session.running.get(key) or running_build(key, observed) for key in keys}
+    old = {key: build for key, build in ran.items() if build}
+    for key, build in new.items():
+        _check_build(key, build, observed, policy)
+    swap = Swap(old, new, keys, observed)
+    state = replace(_with_records(goals, observed.state, policy), displaced=swap.displaced())
+    if swap.leaving and any(goal.activate == "reboot" for goal in goals):
+        return _defer(goals, state, observed, policy)
+
+    entering = {spec.name for spec in swap.entering}
+    started = [
+        key for key in new if any(spec.claimed and name in entering for name, spec in swap.order.by_driver[key].items())
+    ]
+    unchecked = [key for key in new if key in started or key in observed.session.unchecked]
+    changed = [
+        key for key in new if key not in old or old[key].effect(observed.kernel) != new[key].effect(observed.kernel)
+    ]
+    firmware = plan_firmware(new, keys, _trimmed(state), observed)
+    if policy.early_boot:
+        initramfs = FileChanges(firmware.state)
+    else:
+        proven = {*state.proven, *(build.effect(observed.kernel) for build in new.values())}
+        initramfs = plan_initramfs(
+            _trimmed(_forgive(replace(firmware.state, proven=tuple(proven)), new, observed)), observed
+        )
+    state = initramfs.state
+    running = {**{key: build for key, build in observed.session.running.items() if key not in keys}, **new}
+    restores = swap.restores(state)
+    brought, releases = swap.brought(running.values(), restores)
+    class_path_steps, class_path = plan_class_path(running, observed)
+
+    steps: list[Step] = []
+    for key in keys:
+        steps += plan_rules(key, new.get(key), swap.order.by_driver.get(key, {}), observed)
+    # modprobe finds the in-tree module only once our copy under /lib/modules is gone. A build that is new goes
+    # into the initramfs only once it has proved itself.
+    steps += initramfs.steps if restores else []
+    steps += [] if policy.early_boot else _before_unloading(keys, old, new, swap.leaving)
+    steps += [*swap.unloads(), *firmware.steps, *class_path_steps, *swap.loads(), *restores, *releases]
+    steps += [] if policy.early_boot else _after_loading(new, started, unchecked, changed)
+    if swap.leaving and any(goal.activate == "detached" for goal in goals):
+        steps.append(AwaitController(policy.reconnect_timeout))
+    steps += [] if restores else initramfs.steps
+    session = Session(
+        boot_id=observed.session.boot_id,
+        running=running,
+        brought=brought,
+        class_path=class_path,
+        unchecked=(
+            *(key for key in observed.session.unchecked if key not in keys),
+            *(new if policy.early_boot else ()),
+        ),
+        stuck={key: reason for key, reason in observed.session.stuck.items() if key not in keys},
+    )
+    if session != observed.session:
+        steps += put(layout.SESSION, documents.seal(session), observed)
+    warnings = (*(line for goal in goals for line in goal.warnings), *firmware.warnings, *initramfs.warnings)
+    loads = tuple(key for key, build in new.items() if build.main in entering)
+    return Change(tuple(goals), (*steps, *_save(state, observed)), warnings, loads)
+
+
+def plan_records(goals: Sequence[Goal], state: State, observed: Observed) -> Change:
+    """Stores a state, with the initramfs that goes with it, and leaves the running kernel alone."""
+    initramfs = plan_initramfs(_trimmed(state), observed)
+    return Change(tuple(goals), (*initramfs.steps, *_save(initramfs.state, observed)), tuple(initramfs.warnings))
+
+
+def has_work(wishes: Sequence[Wish], observed: Observed, policy: Policy) -> bool:
+    """Whether the wishes lead to a step or to a refusal."""
+    try:
+        return any(plan(goals, observed, policy).steps for goals in grouped_goals(wishes, observed))
+    except KmodError:
+        return True
+
+
+def is_settled(wishes: Sequence[Wish], observed: Observed, policy: Policy) -> bool:
+    stored = all(is_stored(build, observed) for wish in wishes for build in wish.builds.values())
+    return stored and not upkeep(observed) and not has_work(wishes, observed, policy)
+
+
+def standing_warnings(wishes: Sequence[Wish], observed: Observed) -> list[str]:
+    return [line for wish in wishes for line in goal_of(wish, observed).warnings]
+
+
+def upkeep(observed: Observed) -> list[str]:
+    """What is to be mended whatever is wished."""
+    lines = [f"repair the record: {fault}" for fault in observed.damage]
+    if observed.interrupted:
+        lines.append("undo or finish an interrupted change")
+    if observed.systemd and wants_boot_unit(observed.state) and not observed.boot_unit_whole:
+        lines.append("renew the boot units")
+    if observed.leftovers:
+        lines.append("collect unused files in the store")
+    return lines
+
+
+def wants_boot_unit(state: State) -> bool:
+    current = (build for record in state.records.values() for build in record.current.values())
+    return bool(state.pending) or any(build.settings.persistent for build in current)
+
+
+def _check_build(key: str, build: Build, observed: Observed, policy: Policy) -> None:
+    try:
+        check_fitness(build, observed.kernel, observed.machine)
+    except KmodError as error:
+        raise KmodError(f"{name_of(key)}: {error}") from None
+    if observed.state.crashed(key, build, observed.kernel) and not policy.retry_failed:
+        raise KmodError(
+            f"{name_of(key)}: the node went down while it was starting this build at boot, so it is not tried again. "
+            "Change the build, or set `kernel_modules_retry_failed: true` if the cause was something else."
+        )
+
+
+def _with_records(goals: Sequence[Goal], state: State, policy: Policy) -> State:
+    records, pending, failures = dict(state.records), dict(state.pending), dict(state.failures)
+    for goal in goals:
+        records.pop(goal.key, None)
+        if goal.record:
+            records[goal.key] = goal.record
+        if not goal.keeps_pending:
+            pending.pop(goal.key, None)
+            if policy.retry_failed or goal.record is None:
+                failures.pop(goal.key, None)
+    return replace(state, records=records, pending=pending, failures=failures)
+
+
+def _forgive(state: State, builds: Mapping[str, Build], observed: Observed) -> State:
+    """A build that runs well now has not failed."""
+    failures = {}
+    for key, known in state.failures.items():
+        good = builds[key].effect(observed.kernel) if key in builds else None
+        failures[key] = {effect: failure for effect, failure in known.items() if effect != good}
+    return replace(state, failures={key: known for key, known in failures.items() if known})
+
+
+def _trimmed(state: State) -> State:
+    """Without what no record refers to any more."""
+    kept = [pair for key in state.drivers() for pair in state.builds_of(key)]
+    records = [*state.records.values(), *(one.record for one in state.pending.values())]
+    claims = {name for record in records if record for build in record.current.values() for name in build.claims()}
+    return replace(
+        state,
+        displaced=tuple(one for one in state.displaced if one.name in claims),
+        proven=tuple(sorted({build.effect(kernel) for kernel, build in kept} & set(state.proven))),
+    )
+
+
+def _save(state: State, observed: Observed) -> list[Step]:
+    content = None if state == State() else documents.seal(state)
+    return (
+        [] if state == observed.state else [step for at in layout.STATE_COPIES for step in put(at, content, observed)]
+    )
+
+
+def _defer(goals: Sequence[Goal], state: State, observed: Observed, policy: Policy) -> Change:
+    pending = dict(state.pending)
+    for goal in (goal for goal in goals if not goal.keeps_pending):
+        name, earlier = name_of(goal.key), observed.state.pending.get(goal.key)
+        if not observed.systemd or (goal.run and not goal.run.settings.persistent):
+            raise KmodError(f"{name}: `activate: reboot` needs systemd on the node, and `persistent: true`.")
+        failure = state.failure(goal.key, goal.run, observed.kernel) if goal.run else None
+        unheeded = earlier and earlier.record == goal.record and earlier.staged_in != observed.session.boot_id
+        if failure or (unheeded and not policy.retry_failed):
+            reason = (
+                failure.reason
+                if failure
+                else "the boot units did not activate it; see `journalctl -b -u 'baremetal-kmod*'`"
+            )
+            raise KmodError(
+                f"{name}: a reboot has been tried and did not help, so there will be no other. Change the build, or "
+                f"mend the cause and set `kernel_modules_retry_failed: true`. At boot: {reason}"
+            )
+        pending[goal.key] = Pending(goal.record, observed.session.boot_id)
+    change = plan_records(goals, replace(state, records=observed.state.records, pending=pending), observed)
+    return replace(change, deferred=True)
+
+
+def _before_unloading(
+    keys: Iterable[str], old: Mapping[str, Build], new: Mapping[str, Build], leaving: list[str]
+) -> list[Step]:
+    steps: list[Step] = []
+    for key in reversed(list(keys)):
+        builds = [build for build in (new.get(key), old.get(key)) if build]
+        if any(build.claims() & set(leaving) for build in builds):
+            # The new commands come first, so that adding a pre_unload can free a module that is in use.
+            commands = next((build.settings.pre_unload for build in builds if build.settings.pre_unload), ())
+            opposite = next((build.settings.post_load for build in reversed(builds) if build.settings.post_load), ())
+            if commands or opposite:
+                steps.append(Hook(name_of(key), "pre_unload", commands, opposite))
+    return steps
+
+
+def _after_loading(
+    new: Mapping[str, Build], started: list[str], unchecked: list[str], changed: list[str]
+) -> list[Step]:
+    steps: list[Step] = []
+    for key, build in new.items():
+        settings = build.settings
+        opposite = settings.pre_unload if key in started else ()
+        if key in unchecked and (settings.post_load or opposite):
+            steps.append(Hook(name_of(key), "post_load", settings.post_load, opposite))
+    for key, build in new.items():
+        if build.settings.health_check and key in (*unchecked, *changed):
+            steps.append(HealthCheck(name_of(key), build.settings.health_check))
+    return steps

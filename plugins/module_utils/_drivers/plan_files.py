@@ -1,0 +1,126 @@
+"""Files that we place among the node's own: who owns each, and what was there before."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Collection, Iterable, Mapping
+
+from .._errors import KmodError
+from . import layout
+from .files import Content
+from .goals import firmware_folder
+from .kernel_steps import SetClassPath
+from .observed import Observed
+from .state import Build, OwnedFile, State, name_of
+from .steps import MakeFolder, PutFile, RemoveFolder, Step
+
+
+@dataclass
+class FileChanges:
+    state: State
+    steps: list[Step] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def put(path: str, content: Content | None, observed: Observed, label: str = "") -> list[Step]:
+    """For a file that is ours alone. No step if it is right already."""
+    place = observed.place(path)
+    right = content.same_bytes(place.content) if content else place.content is None
+    return [] if right else [PutFile(place.path, content, place.content is not None, label)]
+
+
+def own(
+    claims: Iterable[tuple[str, str, Content]], owners: Collection[str], state: State, observed: Observed
+) -> FileChanges:
+    """Gives the owners exactly the claimed files: (owner, path, content). What they give up is as it was before."""
+    wanted = _merge(claims, observed)
+    files, folders = dict(state.files), list(state.folders)
+    changes = FileChanges(state)
+    for path, (content, names) in wanted.items():
+        place, known = observed.place(path), files.get(path)
+        if place.content and not (place.content.digest or place.content.link):
+            raise KmodError(
+                f"{name_of(names[0])}: {path} is a folder or a device on the node, so no file can go there."
+            )
+        files[path] = OwnedFile(tuple(sorted(set(names))), content.digest, known.original if known else place.content)
+        if content.same_bytes(place.content):
+            continue
+        for folder in place.missing_folders:
+            if MakeFolder(folder) not in changes.steps:
+                changes.steps.append(MakeFolder(folder))
+                folders.append(folder)
+        original = place.content.digest if place.content and not known else ""
+        label = f"{'replace' if place.content else 'write'} {path}"
+        changes.steps.append(PutFile(path, content, place.content is not None, label, original))
+    for path, owned in state.files.items():
+        if path not in wanted and set(owned.owners) <= set(owners):
+            del files[path]
+            _give_back(path, owned, observed, changes)
+    used = {folder for folder in folders if any(path.startswith(folder + "/") for path in files)}
+    changes.steps += [RemoveFolder(folder) for folder in sorted(set(folders) - used, reverse=True)]
+    changes.state = replace(state, files=files, folders=tuple(sorted(used)))
+    return changes
+
+
+def _merge(claims: Iterable[tuple[str, str, Content]], observed: Observed) -> dict[str, tuple[Content, list[str]]]:
+    wanted: dict[str, tuple[Content, list[str]]] = {}
+    for owner, path, content in claims:
+        first, names = wanted.setdefault(observed.place(path).path, (content, []))
+        names.append(owner)
+        if not content.same_bytes(first):
+            raise KmodError(
+                f"{name_of(names[0])} and {name_of(owner)} bring different bytes for {path}. "
+                "Give both the same file, or drop it from one."
+            )
+    return wanted
+
+
+def _give_back(path: str, owned: OwnedFile, observed: Observed, changes: FileChanges) -> None:
+    now, original = observed.place(path).content, owned.original
+    if (original and original.same_bytes(now) and original.digest == owned.digest) or (
+        now is None and original is None
+    ):
+        return
+    if now and now.digest != owned.digest:
+        changes.warnings.append(f"{path} was changed by someone else after we wrote it, so it is left as it is")
+    elif original and original.digest and original.digest not in observed.intact:
+        changes.warnings.append(f"our copy of the original {path} is damaged, so the file is left as it is")
+    elif now or os.path.dirname(path) not in observed.place(path).missing_folders:
+        changes.steps.append(PutFile(path, original, now is not None, f"{'put back' if original else 'remove'} {path}"))
+
+
+def plan_firmware(builds: Mapping[str, Build], keys: Collection[str], state: State, observed: Observed) -> FileChanges:
+    claims = (
+        (key, f"{firmware_folder(build, observed)}/{name}", Content(blob.digest, blob.size))
+        for key, build in builds.items()
+        for name, blob in build.payload.firmware.items()
+    )
+    return own(claims, keys, state, observed)
+
+
+def plan_class_path(running: Mapping[str, Build], observed: Observed) -> tuple[list[Step], str | None]:
+    """The step that sets or restores firmware_class.path, and the value to restore later."""
+    wanted = {
+        firmware_folder(build, observed): key
+        for key, build in running.items()
+        if build.payload.firmware
+        if build.settings.set_firmware_class_path or firmware_folder(build, observed) == layout.WRITABLE_FIRMWARE
+    }
+    now, before = observed.class_path, observed.session.class_path
+    if not wanted:
+        return ([] if now is None or before is None or before == now else [SetClassPath(before, now)]), None
+    (folder, key), *others = wanted.items()
+    if others:
+        raise KmodError(
+            f"{name_of(key)} and {name_of(others[0][1])} need firmware_class.path to be {folder} and {others[0][0]}, "
+            "and it holds one folder. Give both the same firmware path."
+        )
+    if now is None:
+        raise KmodError(f"{name_of(key)}: this kernel has no firmware_class.path, so it cannot look in {folder}.")
+    if folder == layout.WRITABLE_FIRMWARE and before is None and now not in ("", folder):
+        raise KmodError(
+            f"{name_of(key)}: {running[key].settings.firmware_folder} is read-only, and firmware_class.path already "
+            f"points to {now}. Set `kernel_modules_firmware_path` to that folder."
+        )
+    return ([] if now == folder else [SetClassPath(folder, now)]), (now if before is None else before)

@@ -1,0 +1,122 @@
+"""Drivers that are needed before the root file system: copies under /lib/modules, and the initramfs."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Iterator, Mapping
+
+from .._errors import KmodError
+from . import layout
+from .files import Content
+from .initramfs_steps import Depmod, RebuildInitramfs
+from .observed import Observed
+from .order import LoadOrder
+from .plan_files import FileChanges, own
+from .state import Build, InitramfsImage, State
+from .steps import PutFile, Step
+
+_OWNER = "_initramfs/initramfs"
+# The hooks know no driver: each copies what the kernel's own folder holds. A kernel without one gets nothing, and an
+# initramfs that a package rebuilds later is still right.
+_HOOKS = {
+    "mkinitramfs": f"""#!/bin/sh
+# Written by baremetal.kmod.
+[ "$1" != prereqs ] || exit 0
+set -e
+. /usr/share/initramfs-tools/hook-functions
+ours="/lib/modules/$version/{layout.UPDATES}"
+[ -f "$ours/load.list" ] || exit 0
+for name in $(cat "$ours/load.list"); do force_load "$name"; done
+mkdir -p "$DESTDIR/etc/modprobe.d" "$DESTDIR/lib/firmware"
+cp "$ours/modprobe.conf" "$DESTDIR/etc/modprobe.d/baremetal-kmod.conf"
+[ ! -d "$ours/firmware" ] || cp -R --remove-destination "$ours/firmware/." "$DESTDIR/lib/firmware/"
+""",
+    "dracut": f"""#!/bin/bash
+# Written by baremetal.kmod.
+check() {{
+    [ -f "/lib/modules/$kernel/{layout.UPDATES}/load.list" ]
+}}
+
+installkernel() {{
+    local ours="/lib/modules/$kernel/{layout.UPDATES}" name
+    mkdir -p "$initdir/etc/modprobe.d" "$initdir/etc/cmdline.d" "$initdir/lib/firmware"
+    for name in $(cat "$ours/load.list"); do
+        hostonly='' instmods "$name"
+        echo "rd.driver.pre=$name" >> "$initdir/etc/cmdline.d/91-baremetal-kmod.conf"
+    done
+    cp "$ours/modprobe.conf" "$initdir/etc/modprobe.d/baremetal-kmod.conf"
+    [ ! -d "$ours/firmware" ] || cp -R --remove-destination "$ours/firmware/." "$initdir/lib/firmware/"
+}}
+""",
+}
+
+
+def plan_initramfs(state: State, observed: Observed) -> FileChanges:
+    """Brings every kernel's initramfs in line with the records that the next boot starts from."""
+    wanted = _early_builds(state, observed)
+    for kernel in wanted:
+        if not observed.initramfs_tool or kernel not in observed.initramfs_images:
+            lacks = f"no initramfs in /boot for {kernel}" if observed.initramfs_tool else "no initramfs-tools or dracut"
+            raise KmodError(f"`initramfs: true` cannot be honoured: this node has {lacks}.")
+    claims = [(_OWNER, *claim) for kernel, builds in wanted.items() for claim in _files(kernel, builds)]
+    if wanted:
+        hook = Content.of_text(_HOOKS[observed.initramfs_tool], 0o755)
+        claims.append((_OWNER, layout.INITRAMFS_HOOKS[observed.initramfs_tool], hook))
+    changes = own(claims, [_OWNER], state, observed)
+    touched = [path for step in changes.steps if isinstance(step, PutFile) for path in step.paths()]
+    images = {kernel: image for kernel, image in state.images.items() if kernel in wanted}
+    for kernel in sorted({*wanted, *state.images} & set(observed.kernels) & set(observed.initramfs_images)):
+        builds, known = wanted.get(kernel, {}), state.images.get(kernel)
+        holds = tuple(sorted(build.effect(kernel) for build in builds.values()))
+        if not known or known.holds != holds or any(f"/{kernel}/{layout.UPDATES}/" in path for path in touched):
+            step, image = _renew(kernel, builds, known, observed)
+            changes.steps += [Depmod(kernel), step]
+            if builds:
+                images[kernel] = replace(image, holds=holds)
+    changes.state = replace(changes.state, images=images)
+    return changes
+
+
+def _early_builds(state: State, observed: Observed) -> dict[str, dict[str, Build]]:
+    wanted: dict[str, dict[str, Build]] = {}
+    for key in sorted(state.drivers()):
+        record = state.next_record(key)
+        for kernel in set(record.current) & set(observed.kernels) if record else ():
+            choices = [record.current[kernel], record.previous.get(kernel)] if record else []
+            build = next((one for one in choices if one and not state.failure(key, one, kernel)), None)
+            if build and build.settings.initramfs:
+                wanted.setdefault(kernel, {})[key] = build
+    return wanted
+
+
+def _files(kernel: str, builds: Mapping[str, Build]) -> Iterator[tuple[str, Content]]:
+    folder, specs = layout.updates_folder(kernel), LoadOrder(builds).specs
+    rules = []
+    for build in builds.values():
+        for name, file in build.payload.modules.items():
+            yield f"{folder}/{name}.ko", Content(file.blob.digest, file.blob.size)
+        for name, blob in build.payload.firmware.items():
+            yield f"{folder}/firmware/{name}", Content(blob.digest, blob.size)
+        rules += [f"blacklist {name}\n" for name in build.settings.replaces if name not in specs]
+        if build.settings.parameters:
+            # modprobe.d drops a backslash and keeps what follows it.
+            rules.append(f"options {build.main} " + " ".join(build.settings.parameters).replace("\\", "\\\\") + "\n")
+    yield os.path.join(folder, "modprobe.conf"), Content.of_text("".join(rules))
+    yield os.path.join(folder, "load.list"), Content.of_text("".join(f"{name}\n" for name in specs))
+
+
+def _renew(
+    kernel: str, builds: Mapping[str, Build], known: InitramfsImage | None, observed: Observed
+) -> tuple[Step, InitramfsImage]:
+    path = observed.initramfs_images[kernel]
+    now = observed.place(path).content
+    # The image from before us is worth putting back only while nobody else has rebuilt ours.
+    original = now if known is None else known.original if now and now.mtime_ns == known.mtime_ns else None
+    mtime_ns = observed.now // 2 * 2 * 10**9  # FAT keeps even seconds
+    image = InitramfsImage(path, (), mtime_ns, original)
+    if not builds and original and original.digest in observed.intact:
+        return PutFile(path, original, True, f"put back {path}"), image
+    modules = tuple(name for build in builds.values() for name in build.payload.modules)
+    keep = original.digest if original and known is None else ""
+    return RebuildInitramfs(kernel, path, observed.initramfs_tool, modules, mtime_ns, keep), image

@@ -1,0 +1,42 @@
+"""This boot's modprobe rules: what we replace is not loaded by udev, and our names lead to our builds."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Mapping
+
+from . import layout
+from .files import Content
+from .observed import Observed
+from .plan_files import put
+from .state import Build, ModuleSpec, name_of
+from .steps import Step
+
+_HEADER = "# Written by baremetal.kmod for this boot.\n"
+
+
+def plan_rules(key: str, build: Build | None, specs: Mapping[str, ModuleSpec], observed: Observed) -> list[Step]:
+    redirected = [
+        name for name, spec in specs.items() if build and name in build.claims() and (spec.digest or spec.parameters)
+    ]
+    blocked = [name for name in build.settings.replaces if name not in specs] if build else []
+    # The user's text goes into a script, quoted. modprobe.d would eat its backslashes and expand its variables.
+    lines = [f"blacklist {name}\n" for name in blocked]
+    lines += [f"install {name} /bin/sh {layout.script_path(key)} {name}\n" for name in redirected]
+    rules = Content.of_text(_HEADER + "".join(lines)) if lines else None
+    script = Content.of_text(_script(specs, observed), 0o600) if redirected else None
+    label = f"{'write' if rules else 'remove'} the modprobe rules of {name_of(key)}"
+    return put(layout.script_path(key), script, observed) + put(layout.rules_path(key), rules, observed, label)
+
+
+def _script(specs: Mapping[str, ModuleSpec], observed: Observed) -> str:
+    """Loads the modules in order, as far as the one that is asked for."""
+    lines = [_HEADER]
+    for name, spec in specs.items():
+        if spec.digest:
+            command = [observed.programs["insmod"], layout.object_path(spec.digest), *spec.parameters]
+        else:
+            command = [observed.programs["modprobe"], "--ignore-install", "--", name, *spec.parameters]
+        lines.append(f"[ -d /sys/module/{name} ] || {shlex.join(command)}{'' if spec.optional else ' || exit'}\n")
+        lines.append(f'[ "$1" != {name} ] || exit 0\n')
+    return "".join(lines)

@@ -1,0 +1,104 @@
+"""The node's store: objects by digest, and the state that refers to them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import zlib
+from typing import IO, Iterable
+
+from .._errors import KmodError
+from .._kernel.node import Node
+from . import documents, files, layout
+from .state import Build, Session, State
+
+
+def load_state(node: Node) -> tuple[State, tuple[str, ...]]:
+    """The state, from whichever copy is whole, and what is wrong with the copies."""
+    whole, faults = [], []
+    for path in layout.STATE_COPIES:
+        try:
+            state = documents.load(node, path, State)
+        except documents.DamagedError as error:
+            faults.append(str(error))
+            continue
+        if state is None:
+            faults.append(f"{path} is missing")
+        else:
+            whole.append(state)
+    if not any(node.exists(path) for path in layout.STATE_COPIES):
+        return State(), ()
+    return (whole[0] if whole else State()), tuple(faults)
+
+
+def save_state(node: Node, state: State) -> None:
+    """For a change to the state alone; one that goes with other changes is a step of their transaction."""
+    for path in layout.STATE_COPIES:
+        if state == State():
+            files.delete(node, path)
+        else:
+            documents.save(node, path, state)
+
+
+def load_session(node: Node) -> Session:
+    session = documents.load_if_whole(node, layout.SESSION, Session)
+    return session if session and session.boot_id == node.boot_id else Session(node.boot_id)
+
+
+def make_folders(node: Node, *folders: str) -> None:
+    for folder in folders:
+        if not node.exists(folder):
+            os.makedirs(node.at(folder), 0o700)
+            files.sync(node, os.path.dirname(folder))
+
+
+def is_intact(node: Node, digest: str) -> bool:
+    content = files.describe(node, layout.object_path(digest))
+    return content is not None and content.digest == digest
+
+
+def digests_of(builds: Iterable[Build]) -> set[str]:
+    return {blob.digest for build in builds for blob in build.payload.blobs()}
+
+
+def referenced(state: State, session: Session) -> set[str]:
+    builds = [build for key in state.drivers() for _, build in state.builds_of(key)]
+    originals = [*(owned.original for owned in state.files.values()), *(one.original for one in state.images.values())]
+    return digests_of([*builds, *session.running.values()]) | {one.digest for one in originals if one and one.digest}
+
+
+def add(node: Node, digest: str, source: IO[bytes]) -> None:
+    path = layout.object_path(digest)
+    temporary = files.beside(path, "new")
+    make_folders(node, layout.STORE, layout.OBJECTS)
+    try:
+        with open(node.at(temporary), "wb") as target:
+            shutil.copyfileobj(source, target, 1 << 20)
+        written = files.describe(node, temporary)
+        if written is None or written.digest != digest:
+            raise KmodError(f"a file that should have the digest sha256:{digest} arrived with another")
+        files.sync(node, temporary)
+        os.replace(node.at(temporary), node.at(path))
+    finally:
+        files.delete(node, temporary)
+
+
+def receive(node: Node, archive: str, expected: set[str]) -> None:
+    """Takes the expected objects from the controller's archive."""
+    import tarfile  # slow to import, and a boot never needs it
+
+    try:
+        with tarfile.open(archive, "r|gz") as members:
+            for member in members:
+                source = members.extractfile(member) if member.isfile() and member.name in expected else None
+                if source:
+                    add(node, member.name, source)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise KmodError(f"the payload was damaged on its way to the node: {error}") from None
+    files.sync(node, layout.OBJECTS)
+
+
+def collect(node: Node, keep: set[str]) -> None:
+    for name in node.names_in(layout.OBJECTS):
+        if name not in keep:
+            files.delete(node, f"{layout.OBJECTS}/{name}")

@@ -1,0 +1,54 @@
+"""A node's drivers, as `kmod_info` returns them."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from .._kernel.loaded import Loaded
+from .observed import Observed
+from .outlook import reboot_reasons, reboot_risks
+from .standing import is_ready, running_build
+from .state import Build, Record, is_driver
+
+
+def describe(observed: Observed, loaded: Mapping[str, Loaded]) -> dict[str, Any]:
+    risks, remarks = reboot_risks(observed)
+    due = reboot_reasons(observed)
+    return {
+        "kernel": observed.kernel,
+        "kernels": list(observed.kernels),
+        "modules": {name: _module(module) for name, module in loaded.items()},
+        "drivers": [_driver(key, observed) for key in observed.drivers() if is_driver(key)],
+        "reboot": {"safe": not risks, "needed": bool(due), "reasons": [*due, *risks, *remarks]},
+    }
+
+
+def _module(module: Loaded) -> dict[str, Any]:
+    return {
+        "build_id": module.build_id,
+        "parameters": module.values,
+        "holders": list(module.holders),
+        "references": module.references,
+    }
+
+
+def _driver(key: str, observed: Observed) -> dict[str, Any]:
+    namespace, _, name = key.partition("/")
+    record, running = observed.state.next_record(key) or Record(), running_build(key, observed)
+    return {
+        "name": name,
+        "namespace": namespace,
+        "ready": is_ready(key, observed),
+        "running": _build(running) if running else None,
+        "current": {kernel: _build(build) for kernel, build in record.current.items()},
+        "previous": {kernel: _build(build) for kernel, build in record.previous.items()},
+    }
+
+
+def _build(build: Build) -> dict[str, Any]:
+    return {
+        "version": build.version,
+        "source": build.source,
+        "build_id": build.build_id,
+        "parameters": list(build.settings.parameters),
+    }

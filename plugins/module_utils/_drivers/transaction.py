@@ -1,0 +1,218 @@
+"""Runs steps so that all of them happen or none, whatever fails and whenever the process or the power goes.
+
+The journal holds every step before the first acts. Renaming it commits. Whoever finds a journal undoes it, and
+whoever finds a committed one finishes it. How far the kernel got matters only within one boot, so that is kept in
+/run, and no disk is waited for between an unload and the load that follows.
+"""
+
+import contextlib
+import json
+import os
+import time
+from dataclasses import dataclass, replace
+from typing import Dict, List, Optional, Sequence, Tuple, Type
+
+from .._codec import decode, dumps
+from .._errors import KmodError, StuckKernelError
+from .._kernel import log
+from .._kernel.loaded import loaded_modules
+from .._kernel.node import Node
+from . import documents, files, layout, selinux, store
+from .handshake import AwaitController
+from .initramfs_steps import Depmod, RebuildInitramfs
+from .kernel_steps import HealthCheck, Hook, Load, Release, SetClassPath, Unload
+from .state import name_of
+from .steps import MakeFolder, PutFile, RemoveFolder, Step
+
+_KINDS: Dict[str, Type[Step]] = {
+    kind.__name__: kind
+    for kind in (
+        *(PutFile, MakeFolder, RemoveFolder, Depmod, RebuildInitramfs),
+        *(Load, Unload, Release, SetClassPath, Hook, HealthCheck, AwaitController),
+    )
+}
+_JOURNALS = (layout.JOURNAL, layout.VOLATILE_JOURNAL)
+_COMMITTED = ".committed"
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    fields: str  # JSON
+
+
+@dataclass(frozen=True)
+class Journal:
+    boot_id: str
+    keys: Tuple[str, ...]
+    steps: Tuple[Entry, ...]
+
+
+class AbortedError(KmodError):
+    """A transaction failed. `left` is what its undo could not put back."""
+
+    def __init__(self, cause: Exception, begun: int, left: Sequence[str], kernel_log: Sequence[str]) -> None:
+        self.crashed = isinstance(cause, StuckKernelError)
+        self.reboot_needed = self.crashed or bool(left)
+        self.begun = begun
+        first, _, rest = explain(cause).partition("\n")
+        if left:
+            fate = f"Reboot needed: the rollback is incomplete ({'; '.join(left)}). A reboot brings the old state back."
+        elif self.crashed:
+            fate = "Reboot needed. A reboot brings the old state back."
+        else:
+            fate = "The change was rolled back." if begun else "Nothing was changed."
+        lines = [f"{first.rstrip('.')}. {fate}", *rest.splitlines(), *(f"  kernel: {line}" for line in kernel_log)]
+        super().__init__("\n".join(lines))
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        folder = os.path.dirname(str(error.filename or ""))
+        return error.strerror + (f" in {folder}" if folder else "")
+    return str(error) if isinstance(error, KmodError) else f"{type(error).__name__}: {error}"
+
+
+def run(node: Node, keys: Sequence[str], steps: Sequence[Step]) -> None:
+    """Raises AbortedError after undoing what it could."""
+    # A boot that changes no file must work on a full or read-only disk.
+    path = layout.JOURNAL if any(_is_durable(step) for step in steps) else layout.VOLATILE_JOURNAL
+    begun = 0
+    with log.watch(node.at("/dev/kmsg")) as logged:
+        try:
+            store.make_folders(node, layout.RUN, os.path.dirname(path))
+            _note_progress(node, 0)
+            entries = tuple(Entry(type(step).__name__, dumps(step)) for step in steps)
+            documents.save(node, path, Journal(node.boot_id, tuple(keys), entries))
+            for step in steps:
+                step.prepare(node)
+            _sync_folders(node, steps)
+            for step in steps:
+                _note_progress(node, begun + 1)
+                begun += 1
+                step.do(node)
+            selinux.restore_labels(node, [at for step in steps for at in step.paths() if layout.STORE not in at])
+            _sync_folders(node, steps)
+            os.replace(node.at(path), node.at(path + _COMMITTED))
+        except Exception as error:  # even a fault of our own must not leave the node between two drivers
+            kernel_log = logged()
+            aborted = AbortedError(error, begun, _roll_back(node, path, steps, begun), kernel_log)
+            if aborted.reboot_needed:
+                _mark_stuck(node, keys, str(aborted).partition("\n")[0])
+            raise aborted from error
+    with contextlib.suppress(OSError):  # the change stands, and the next run finds the committed journal
+        _finish(node, path, steps)
+
+
+def is_interrupted(node: Node) -> bool:
+    return any(node.exists(path + ending) for path in _JOURNALS for ending in ("", _COMMITTED))
+
+
+def recover(node: Node) -> List[str]:
+    """Ends a transaction that was cut short, and says what it did."""
+    notes = []
+    for path in _JOURNALS:
+        for found in filter(node.exists, (path + _COMMITTED, path)):
+            try:
+                journal = documents.load(node, found, Journal)
+            except documents.DamagedError as error:
+                files.delete(node, found)
+                notes.append(f"drop the journal of an interrupted change: {error}")
+                continue
+            if journal:
+                notes.append(_resume(node, path, journal, committed=found != path))
+    return notes
+
+
+def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
+    steps = [decode(_KINDS[entry.kind], json.loads(entry.fields)) for entry in journal.steps]
+    what = f"the interrupted change to {', '.join(map(name_of, journal.keys))}"
+    if committed:
+        _finish(node, path, steps)
+        return f"finish {what}"
+    begun = 0
+    if journal.boot_id == node.boot_id:
+        progress = node.read(layout.PROGRESS).strip()
+        begun = int(progress) if progress.isdigit() else len(steps)
+        _await_quiet_kernel(node, steps)
+    left = _roll_back(node, path, steps, begun)
+    if node.exists(path):
+        raise KmodError(f"cannot undo {what}: {'; '.join(left)}. Mend that and run again.")
+    if left:
+        _mark_stuck(node, journal.keys, f"{what} could not be wholly undone: {'; '.join(left)}")
+    return f"undo {what}" + (f", except that {'; '.join(left)}" if left else "")
+
+
+def _await_quiet_kernel(node: Node, steps: Sequence[Step]) -> None:
+    """The insmod or rmmod of a killed run may still be at work."""
+    names = [step.spec.name for step in steps if isinstance(step, Load)]
+    names += [step.name for step in steps if isinstance(step, Unload)]
+    deadline = time.monotonic() + node.timeout
+    while any(one.phase != "Live" for one in loaded_modules(node, names).values()) and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def _roll_back(node: Node, path: str, steps: Sequence[Step], begun: int) -> List[str]:
+    """Goes on past a step that cannot be undone. The journal stays only if a file could not be put back."""
+    left = []
+    files_are_back = True
+    for index in reversed(range(len(steps))):
+        step = steps[index]
+        failure = _undo(node, step) if index < begun or step.paths() else None
+        if failure:
+            left.append(failure)
+            files_are_back = files_are_back and not step.paths()
+        if index < begun:
+            with contextlib.suppress(OSError):  # at worst a later recovery undoes a step twice
+                _note_progress(node, index)
+    try:
+        if files_are_back:
+            _sync_folders(node, steps)
+            files.delete(node, path)
+            files.sync(node, os.path.dirname(path))
+    except OSError as error:
+        left.append(explain(error))
+    return list(dict.fromkeys(left))
+
+
+def _undo(node: Node, step: Step) -> Optional[str]:
+    try:
+        step.undo(node)
+    except Exception as error:
+        return explain(error).partition("\n")[0]
+    return None
+
+
+def _finish(node: Node, path: str, steps: Sequence[Step]) -> None:
+    files.sync(node, os.path.dirname(path))
+    for step in steps:
+        step.finish(node)
+    _sync_folders(node, steps)
+    files.delete(node, path + _COMMITTED)
+
+
+def _is_durable(step: Step) -> bool:
+    return any(layout.is_durable(path) for path in step.paths())
+
+
+def _sync_folders(node: Node, steps: Sequence[Step]) -> None:
+    for folder in {os.path.dirname(path) for step in steps for path in step.paths() if layout.is_durable(path)}:
+        files.sync(node, folder)
+
+
+def _note_progress(node: Node, begun: int) -> None:
+    """One write of a fixed width, in place: a kill cannot tear it, and a full /run cannot refuse it."""
+    descriptor = os.open(node.at(layout.PROGRESS), os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        os.write(descriptor, b"%8d" % begun)
+    finally:
+        os.close(descriptor)
+
+
+def _mark_stuck(node: Node, keys: Sequence[str], reason: str) -> None:
+    session = store.load_session(node)
+    try:
+        store.make_folders(node, layout.RUN)
+        documents.save(node, layout.SESSION, replace(session, stuck={**session.stuck, **dict.fromkeys(keys, reason)}))
+    except OSError:
+        pass  # the error that is being raised says the same

@@ -1,0 +1,53 @@
+"""Loading and unloading: the one wrapper around insmod, modprobe and rmmod."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from typing import Sequence
+
+from .._errors import KmodError, StuckKernelError
+from .node import Node
+
+_TAINT_OOPS = 1 << 7
+
+
+def insert(node: Node, name: str, path: str, parameters: Sequence[str], force_flags: Sequence[str] = ()) -> None:
+    if not force_flags:
+        _drive(node, f"loading {name}", [node.program("insmod"), node.at(path), *parameters])
+        return
+    # Only modprobe can force a load, and it needs an indexed tree.
+    with tempfile.TemporaryDirectory(dir=node.at("/run")) as tree:
+        folder = f"{tree}/lib/modules/{node.kernel}"
+        os.makedirs(folder)
+        os.symlink(node.at(path), f"{folder}/{name}.ko")
+        node.ask("depmod", "-b", tree, node.kernel)
+        modprobe = [node.program("modprobe"), "-C", os.devnull, "-d", tree, *force_flags]
+        _drive(node, f"loading {name}", [*modprobe, "--", name, *parameters])
+
+
+def probe(node: Node, name: str, parameters: Sequence[str] = (), ignore_install: bool = False) -> None:
+    flags = ["--ignore-install"] if ignore_install else []
+    _drive(node, f"loading {name}", [node.program("modprobe"), *flags, "--", name, *parameters])
+
+
+def remove(node: Node, name: str, force: bool = False) -> None:
+    _drive(node, f"unloading {name}", [node.program("rmmod"), *(["--force"] if force else []), name])
+
+
+def _drive(node: Node, what: str, argv: Sequence[str]) -> None:
+    oopsed_before = _oopsed(node)
+    result = node.run(argv, node.timeout)
+    if result.code is None:
+        raise StuckKernelError(f"{what} did not end within {node.timeout:g} s")
+    if _oopsed(node) and (result.code < 0 or not oopsed_before):
+        raise StuckKernelError(f"the kernel oopsed while {what}")
+    if result.code != 0:
+        # kmod's last words are the cause; what precedes them names a file in the store, which helps nobody.
+        cause = result.tail(1).rpartition(": ")[2] or f"exit status {result.code}"
+        raise KmodError(f"{what} failed: {cause}")
+
+
+def _oopsed(node: Node) -> bool:
+    tainted = node.read("/proc/sys/kernel/tainted")
+    return tainted.isdigit() and bool(int(tainted) & _TAINT_OOPS)

@@ -1,0 +1,115 @@
+"""The modules that came with an installed kernel."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import lzma
+import re
+from typing import Iterable
+
+from .names import name_of_file, normalize
+from .node import Node
+
+
+def installed_kernels(node: Node) -> tuple[str, ...]:
+    """Oldest first. A removed kernel can leave its folder behind, but not the lists that its package held."""
+    found = {
+        kernel
+        for kernel in node.names_in("/lib/modules")
+        if any(node.exists(f"/lib/modules/{kernel}/{name}") for name in ("modules.builtin", "modules.order"))
+    }
+    return tuple(sorted(found | {node.kernel}, key=_version))
+
+
+def _version(kernel: str) -> list[tuple[int, str]]:
+    return [(int(part), "") if part.isdigit() else (-1, part) for part in re.findall(r"[0-9]+|[A-Za-z]+", kernel)]
+
+
+class InTree:
+    def __init__(self, node: Node, kernel: str) -> None:
+        self.node = node
+        self.kernel = kernel
+        self.folder = f"/lib/modules/{kernel}"
+
+    @functools.cached_property
+    def _index(self) -> str:
+        return "\n" + self.node.read(f"{self.folder}/modules.dep") + "\n"
+
+    @functools.cached_property
+    def _searchable(self) -> str:
+        return normalize(self._index)
+
+    def _entry(self, name: str) -> tuple[str, list[str]] | None:
+        """Its file and its dependencies' files. Searched for: parsing all of the thousands of lines is slower."""
+        match = re.search(rf"[/\n]{re.escape(name)}\.ko(?:\.\w+)?:", self._searchable)
+        if match is None:
+            return None
+        start = self._index.rfind("\n", 0, match.start() + 1) + 1
+        path, _, dependencies = self._index[start : self._index.find("\n", match.end())].partition(":")
+        return path, dependencies.split()
+
+    def path_of(self, name: str) -> str | None:
+        entry = self._entry(name)
+        if entry is None:
+            return None
+        return entry[0] if entry[0].startswith("/") else f"{self.folder}/{entry[0]}"
+
+    def dependencies(self, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        """For each name that this kernel has as a file, all that modprobe would load before it, in that order."""
+        entries = {name: self._entry(name) for name in names}
+        return {
+            name: tuple(name_of_file(path) or "" for path in reversed(entry[1]))
+            for name, entry in entries.items()
+            if entry
+        }
+
+    def built_in(self, names: Iterable[str]) -> list[str]:
+        listed = "/" + normalize(self.node.read(f"{self.folder}/modules.builtin")).replace("\n", "\n/") + "\n"
+        return [name for name in names if f"/{name}.ko\n" in listed]
+
+    def parameters(self, name: str) -> set[str] | None:
+        path = self.path_of(name)
+        output = self.node.ask("modinfo", self.node.at(path)) if path else ""
+        return {normalize(found) for found in re.findall(r"^parm:\s+([^:\s]+)", output, re.M)} if output else None
+
+    @functools.cached_property
+    def _sample(self) -> str | None:
+        match = re.search(r"\n(kernel/[^:\n]+):", self._index)
+        return self.node.at(f"{self.folder}/{match.group(1)}") if match else None
+
+    @functools.cached_property
+    def vermagic(self) -> str:
+        """Empty if it cannot be known."""
+        return self.node.ask("modinfo", "-F", "vermagic", self._sample).strip() if self._sample else ""
+
+    @functools.cached_property
+    def symbol_versions(self) -> dict[str, int]:
+        """All of the kernel's if its list is installed, else those that one of its own modules relies on."""
+        lists = (
+            (f"{self.folder}/build/Module.symvers", bytes),
+            (f"{self.folder}/symvers.xz", lzma.decompress),
+            (f"{self.folder}/symvers.gz", gzip.decompress),
+            (f"/boot/symvers-{self.kernel}.gz", gzip.decompress),
+        )
+        sampled = _versions(self.node.ask("modprobe", "--dump-modversions", self._sample)) if self._sample else {}
+        for path, unpack in lists:
+            try:
+                listed = _versions(unpack(self.node.read_bytes(path) or b"").decode())
+            except (OSError, EOFError, ValueError, lzma.LZMAError):
+                continue
+            # Headers of another build of the same release are common, and would condemn a good module.
+            if listed and all(listed.get(symbol, crc) == crc for symbol, crc in sampled.items()):
+                return {**listed, **sampled}
+        return sampled
+
+    def exports(self, name: str) -> dict[str, int]:
+        path = self.path_of(name)
+        if path is None:
+            return {}
+        return _versions(self.node.ask("modprobe", "--show-exports", self.node.at(path)))
+
+
+def _versions(listing: str) -> dict[str, int]:
+    pairs = re.findall(r"^0x([0-9a-f]+)\s+(\S+)", listing, re.M)
+    return {symbol: int(crc, 16) for crc, symbol in pairs if int(crc, 16)}

@@ -1,0 +1,70 @@
+"""What the running kernel says of its modules."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Dict, Iterable, Optional, Tuple
+
+from .kofile import build_id_of_note
+from .node import Node
+
+FIRMWARE_CLASS_PATH = "/sys/module/firmware_class/parameters/path"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    build_id: str = ""
+    holders: Tuple[str, ...] = ()  # modules
+    references: int = 0  # of every kind, the holders' included
+    phase: str = "Live"  # or Loading, or Unloading
+    permanent: bool = False  # it has no exit function
+    instance: int = 0  # differs between two loads of one module
+    values: Dict[str, str] = field(default_factory=dict)  # the parameters that sysfs shows
+
+
+def loaded_modules(node: Node, names: Iterable[str]) -> Dict[str, Loaded]:
+    """Those of the names that are loaded, in the order in which they were loaded."""
+    wanted = set(names)
+    rows = (line.split() for line in reversed(node.read("/proc/modules").splitlines()))
+    return {row[0]: _describe(node, row[0], row[2], row[3], row[4]) for row in rows if row and row[0] in wanted}
+
+
+def loaded_module(node: Node, name: str) -> Optional[Loaded]:
+    return loaded_modules(node, [name]).get(name)
+
+
+def parameter_values(node: Node, name: str) -> Dict[str, str]:
+    folder = f"/sys/module/{name}/parameters"
+    raw = {parameter: node.read_bytes(f"{folder}/{parameter}") for parameter in node.names_in(folder)}
+    return {
+        parameter.replace("-", "_"): value.decode(errors="replace").rstrip("\n")
+        for parameter, value in raw.items()
+        if value is not None
+    }
+
+
+def drives_devices(node: Node, name: str) -> bool:
+    folder = f"/sys/module/{name}/drivers"
+    return any(
+        entry != "module" and node.link_name(f"{folder}/{driver}/{entry}")
+        for driver in node.names_in(folder)
+        for entry in node.names_in(f"{folder}/{driver}")
+    )
+
+
+def _describe(node: Node, name: str, references: str, used_by: str, phase: str) -> Loaded:
+    users = [user for user in used_by.split(",") if user not in ("", "-")]
+    note = node.read_bytes(f"/sys/module/{name}/notes/.note.gnu.build-id")
+    try:
+        instance = os.stat(node.at(f"/sys/module/{name}")).st_ino
+    except OSError:
+        instance = 0
+    return Loaded(
+        build_id=build_id_of_note(note) if note else "",
+        holders=tuple(sorted(user for user in users if not user.startswith("["))),
+        references=int(references) if references.isdigit() else 0,
+        phase=phase,
+        permanent="[permanent]" in users,
+        instance=instance,
+        # Reading a parameter runs the module's code, which a module that is coming or going may not survive.
+        values=parameter_values(node, name) if phase == "Live" else {},
+    )

@@ -1,0 +1,128 @@
+"""The machine, as a root folder and a way to run commands."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from typing import Callable, NamedTuple, Sequence
+
+from .._errors import KmodError
+
+PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/local/bin", "/usr/bin", "/bin")
+DEFAULT_TIMEOUT = 120
+_OUTPUT_LIMIT = 1 << 22
+
+
+class Result(NamedTuple):
+    code: int | None  # None if it outlived its timeout; negative if a signal ended it
+    output: str
+
+    def tail(self, lines: int = 5) -> str:
+        return "\n".join(self.output.strip().splitlines()[-lines:])[-2000:]
+
+
+Runner = Callable[[Sequence[str], float], Result]
+
+
+def run_process(argv: Sequence[str], timeout: float) -> Result:
+    """Never waits past the timeout, not even for a process that is stuck in the kernel and cannot be killed."""
+    environment = dict(os.environ, PATH=":".join((os.environ.get("PATH") or "/usr/bin", *PROGRAM_FOLDERS)))
+    environment.pop("MODPROBE_OPTIONS", None)
+    # Not a pipe, which a daemon started by a hook would hold open, and not a file, which a full disk would refuse.
+    with os.fdopen(os.memfd_create("output"), "w+b") as output:
+        try:
+            process = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                cwd="/",
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Result(127, f"{argv[0]}: {error.strerror}")
+        waiter = threading.Thread(target=process.wait, daemon=True)
+        waiter.start()
+        waiter.join(timeout)
+        code = process.returncode
+        if code is None:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+        output.seek(max(0, output.tell() - _OUTPUT_LIMIT))
+        return Result(code, output.read().decode(errors="replace"))
+
+
+class Node:
+    """Paths given to these methods are the machine's own absolute ones; `at` puts them below the root."""
+
+    def __init__(self, root: str = "/", run: Runner = run_process, timeout: float = DEFAULT_TIMEOUT) -> None:
+        self.root = os.path.realpath(root).rstrip("/")
+        self.run = run
+        self.timeout = timeout
+        self.digests: dict[tuple[int, ...], str] = {}
+
+    def at(self, path: str) -> str:
+        return self.root + path
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(self.at(path))[len(self.root) :] or "/"
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(self.at(path))
+
+    def read_bytes(self, path: str) -> bytes | None:
+        try:
+            with open(self.at(path), "rb") as file:
+                return file.read()
+        except OSError:
+            return None
+
+    def read(self, path: str) -> str:
+        """The text without its last newline; empty if there is none to read."""
+        return (self.read_bytes(path) or b"").decode(errors="replace").rstrip("\n")
+
+    def names_in(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(self.at(folder)))
+        except OSError:
+            return []
+
+    def link_name(self, path: str) -> str:
+        """The last part of a link's target; empty if it is no link."""
+        try:
+            return os.path.basename(os.readlink(self.at(path)))
+        except OSError:
+            return ""
+
+    def find_program(self, name: str) -> str | None:
+        paths = (self.at(f"{folder}/{name}") for folder in PROGRAM_FOLDERS)
+        return next((path for path in paths if os.access(path, os.X_OK)), None)
+
+    def program(self, name: str) -> str:
+        found = self.find_program(name)
+        if found is None:
+            package = "kmod" if name in ("insmod", "rmmod", "modprobe", "modinfo", "depmod") else name
+            raise KmodError(f"{name} is not on this node. Install the package that has it ({package}).")
+        return found
+
+    def ask(self, name: str, *arguments: str) -> str:
+        """What a program that changes nothing prints; empty if it is missing or fails."""
+        found = self.find_program(name)
+        result = self.run([found, *arguments], self.timeout) if found else None
+        return result.output if result and result.code == 0 else ""
+
+    @property
+    def kernel(self) -> str:
+        return self.read("/proc/sys/kernel/osrelease")
+
+    @property
+    def machine(self) -> str:
+        return self.read("/proc/sys/kernel/arch") or os.uname().machine
+
+    @property
+    def boot_id(self) -> str:
+        return self.read("/proc/sys/kernel/random/boot_id")

@@ -1,0 +1,47 @@
+"""Module parameters: as given to the kernel, and as sysfs shows them."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable
+
+from .names import normalize
+
+# The kernel takes these for every module.
+GENERIC = frozenset({"dyndbg", "async_probe"})
+_TRUE = ("1", "y", "yes", "on", "t", "true")
+_FALSE = ("0", "n", "no", "off", "f", "false")
+
+
+def values_of(parameters: Iterable[str]) -> dict[str, str | None]:
+    """By name; a bare flag's value is None. As in the kernel, the last of two wins."""
+    values: dict[str, str | None] = {}
+    for parameter in parameters:
+        name, equals, value = parameter.partition("=")
+        values[normalize(name)] = value.strip('"') if equals else None
+    return values
+
+
+def spell(name: str, value: str) -> str:
+    return f'{name}="{value}"' if re.search(r"\s", value) else f"{name}={value}"
+
+
+def same_value(given: str | None, shown: str) -> bool:
+    if given is None:
+        return shown in ("Y", "1")
+    if given == shown:
+        return True
+    if shown in ("Y", "N"):
+        return given.lower() in (_TRUE if shown == "Y" else _FALSE)
+    numbers = [_number(item) for item in given.split(",")]
+    return None not in numbers and numbers == [_number(item) for item in shown.split(",")]
+
+
+def _number(text: str) -> int | None:
+    """As kstrtol reads it with base 0."""
+    match = re.fullmatch(r"([+-]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]{0,30}))", text)
+    if match is None:
+        return None
+    sign, hexadecimal, octal, decimal = match.groups()
+    size = int(hexadecimal, 16) if hexadecimal else int(octal, 8) if octal else int(decimal)
+    return -size if sign == "-" else size

@@ -1,0 +1,66 @@
+"""The interfaces by which the node is reached."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import re
+import sys
+
+from .node import Node
+
+_ROUTE_REJECTS = 0x200
+
+
+def lifelines(node: Node) -> dict[str, str]:
+    """What each vital interface carries."""
+    routes = _routes(node)
+    found = {interface: "the default route" for network, interface in routes if network.prefixlen == 0}
+    # /proc shows only the main table, and one leg of a multipath route.
+    for family in ("-4", "-6"):
+        listing = node.ask("ip", family, "route", "show", "default", "table", "all")
+        found.update(dict.fromkeys(re.findall(r"\bdev (\S+)", listing), "the default route"))
+    for peer, local in _ssh_connections(node):
+        interfaces = re.findall(r"\bdev (\S+)", node.ask("ip", "route", "get", peer, "from", local))
+        matching = [route for route in routes if ipaddress.ip_address(peer) in route[0]]
+        if matching and not interfaces:
+            longest = max(network.prefixlen for network, _ in matching)
+            interfaces = [interface for network, interface in matching if network.prefixlen == longest]
+        found.update(dict.fromkeys(interfaces, "the SSH connection"))
+    found.pop("lo", None)
+    return found
+
+
+def _routes(node: Node) -> list[tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, str]]:
+    routes: list[tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, str]] = []
+    for row in (line.split() for line in node.read("/proc/net/route").splitlines()[1:]):
+        if not int(row[3], 16) & _ROUTE_REJECTS:
+            address = int(row[1], 16).to_bytes(4, sys.byteorder)
+            routes.append((ipaddress.IPv4Network((address, bin(int(row[7], 16)).count("1")), strict=False), row[0]))
+    for row in (line.split() for line in node.read("/proc/net/ipv6_route").splitlines()):
+        if len(row) > 9 and not int(row[8], 16) & _ROUTE_REJECTS:
+            routes.append((ipaddress.IPv6Network((int(row[0], 16), int(row[1], 16)), strict=False), row[9]))
+    return routes
+
+
+def _ssh_connections(node: Node) -> set[tuple[str, str]]:
+    """Peer and local address. sudo drops SSH_CONNECTION, so it is looked for in our ancestors."""
+    found = set()
+    process = str(os.getpid())
+    for _ in range(64):
+        match = re.search(r"(?:^|\0)SSH_CONNECTION=(\S+) \d+ (\S+)", node.read(f"/proc/{process}/environ"))
+        if match and all(_is_address(address) for address in match.groups()):
+            found.add((match.group(1).partition("%")[0], match.group(2).partition("%")[0]))
+        parent = re.search(r"^PPid:\s*([1-9]\d*)", node.read(f"/proc/{process}/status"), re.M)
+        if parent is None:
+            break
+        process = parent.group(1)
+    return found
+
+
+def _is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text.partition("%")[0])
+    except ValueError:
+        return False
+    return True
