@@ -49,5 +49,6 @@ class Outcome:
     unreachable: bool = False
     message: str = ""
     warnings: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()  # the drivers' and the node's own, such as a repair or a reboot
     drivers: tuple[DriverOutcome, ...] = ()
     reboot: RebootOutlook = RebootOutlook()

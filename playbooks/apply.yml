@@ -1,0 +1,10 @@
+---
+- name: Run the right drivers
+  hosts: "{{ kernel_modules_hosts | default('all') }}"
+  gather_facts: false
+  become: true
+  pre_tasks:
+    - name: Keep to kernel_modules_hosts
+      ansible.builtin.import_tasks: tasks/keep_to_hosts.yml
+  roles:
+    - role: baremetal.kmod.kernel_modules

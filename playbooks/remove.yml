@@ -1,0 +1,12 @@
+---
+- name: Remove drivers and put back what they displaced
+  hosts: "{{ kernel_modules_hosts | default('all') }}"
+  gather_facts: false
+  become: true
+  vars:
+    _kernel_modules_playbook: remove
+  pre_tasks:
+    - name: Keep to kernel_modules_hosts
+      ansible.builtin.import_tasks: tasks/keep_to_hosts.yml
+  roles:
+    - role: baremetal.kmod.kernel_modules

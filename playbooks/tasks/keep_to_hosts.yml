@@ -1,0 +1,7 @@
+---
+# `hosts:` cannot see a variable that is set in the inventory.
+- name: Leave out hosts that are not in kernel_modules_hosts
+  ansible.builtin.meta: end_host
+  when:
+    - kernel_modules_hosts | default('all') != 'all'
+    - inventory_hostname not in query('ansible.builtin.inventory_hostnames', kernel_modules_hosts)

@@ -1,0 +1,44 @@
+"""The face of `firmware`."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, ClassVar
+
+from ..module_utils._errors import KmodError
+from ..plugin_utils._faces.action import Action
+from ..plugin_utils._faces.link import AnsibleLink
+from ..plugin_utils._images import Images
+from ..plugin_utils._jobs.firmware import place_firmware
+from ..plugin_utils._jobs.link import UnreachableError
+from ..plugin_utils._jobs.options import Options
+from ..plugin_utils._models import Source
+
+
+class ActionModule(Action):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        "name": {"type": "str", "required": True},
+        "src": {"type": "path"},
+        "firmware_path": {"type": "str", "default": Options.firmware_path},
+        "set_firmware_class_path": {"type": "bool", "default": Options.set_firmware_class_path},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    }
+
+    def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        source = None
+        if arguments["state"] == "present":
+            if not arguments["src"]:
+                raise KmodError("src: needed unless `state` is absent")
+            source = Source(path=str(self.find("src", arguments["src"])), firmware="/")
+        options = Options(
+            host=self.variables["inventory_hostname"],
+            check_mode=bool(self._task.check_mode),
+            firmware_path=arguments["firmware_path"],
+            set_firmware_class_path=arguments["set_firmware_class_path"],
+        )
+        with contextlib.closing(AnsibleLink(self)) as link:
+            report = place_firmware(arguments["name"], source, options, link, Images())
+        return {**link.extras, **report.as_result(bool(self._task.diff))}
+
+    def refusal(self, error: KmodError) -> dict[str, Any]:
+        return {"unreachable" if isinstance(error, UnreachableError) else "failed": True, "msg": str(error)}

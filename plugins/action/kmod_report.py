@@ -1,0 +1,49 @@
+"""The face of `kmod_report`: the role's closing table and report."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from ansible.utils.display import Display
+
+from ..module_utils._codec import decode
+from ..plugin_utils import _report
+from ..plugin_utils._faces.action import Action
+from ..plugin_utils._outcome import Outcome
+from ..plugin_utils._plain import plain
+
+
+class ActionModule(Action):
+    _requires_connection = False
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        "path": {"type": "path"},
+        "job": {"type": "str", "default": "apply"},
+        "check_path_only": {"type": "bool", "default": False},
+    }
+
+    def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        path = self.search[0] / arguments["path"] if arguments["path"] else None
+        if arguments["check_path_only"]:
+            if path:
+                _report.check_path(path)
+            return {}
+        outcomes = [outcome for host in self.variables["ansible_play_hosts_all"] if (outcome := self._outcome(host))]
+        table = _report.table(outcomes)
+        Display().display(table)
+        if path:
+            _report.write(outcomes, path, arguments["job"], bool(self._task.check_mode))
+        return {"table": table}
+
+    def _outcome(self, host: str) -> Outcome | None:
+        variables = self.variables["hostvars"][host]
+        result = variables.get("kernel_modules_result")
+        if not result or "node" not in result:
+            return None
+        outcome = decode(Outcome, plain(result["node"]))
+        for synced in plain(variables.get("kernel_modules_sync_result") or {}).get("nodes", ()):
+            outcome = replace(outcome, node_name=synced["node_name"])
+            if synced["error"]:
+                message = "\n".join(filter(None, (outcome.message, f"its Node was not labelled: {synced['error']}")))
+                outcome = replace(outcome, failed=True, message=message)
+        return outcome

@@ -1,0 +1,18 @@
+"""The options that describe drivers."""
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  manifests:
+    description:
+      - Files or folders of KMM C(Module) manifests on the controller; one path or a list.
+      - A relative path is looked for beside the playbook, then in the working directory.
+    type: raw
+  drivers:
+    description: Drivers in the native form, which C(docs/input.md) describes.
+    type: raw
+  overrides:
+    description: Native-only settings, such as C(health_check), for KMM Modules, by their name.
+    type: raw
+"""

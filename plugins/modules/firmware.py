@@ -1,0 +1,57 @@
+"""The manual of `firmware`, whose code is an action plugin."""
+
+DOCUMENTATION = r"""
+module: firmware
+short_description: Place firmware files on a node, and take them away without a trace
+description:
+  - Copies a folder or tarball from the controller into the node's firmware path, all files or none. Only files that
+    the node lacks are sent.
+  - What a file overwrites is kept, and comes back with O(state=absent). Two owners with different bytes for one path
+    are refused.
+  - Needs root. No driver is reloaded. For the firmware of a driver of your own, use M(baremetal.kmod.kmod).
+author: baremetal.kmod contributors
+attributes:
+  check_mode:
+    description: Plans and checks.
+    support: full
+  diff_mode:
+    description: Shows the steps.
+    support: full
+options:
+  name:
+    description: Names this set of files. A later task with the same name replaces the whole set.
+    type: str
+    required: true
+  src:
+    description: A folder or tarball on the controller, laid out like C(/lib/firmware). Needed unless O(state=absent).
+    type: path
+  firmware_path:
+    description: Where the files go. If it is read-only, they go to C(/var/lib/baremetal-kmod-firmware).
+    type: str
+    default: /lib/firmware
+  set_firmware_class_path:
+    description: Make the kernel look in O(firmware_path) first, now and at boot.
+    type: bool
+    default: false
+  state:
+    description: Whether the files are there.
+    type: str
+    choices: [present, absent]
+    default: present
+"""
+
+EXAMPLES = r"""
+- name: Place the GPU's firmware
+  baremetal.kmod.firmware:
+    name: i915
+    src: files/i915-firmware.tar.gz
+  become: true
+"""
+
+RETURN = r"""
+steps:
+  description: What was done, or in check mode would be.
+  returned: success
+  type: list
+  elements: str
+"""

@@ -1,0 +1,132 @@
+"""The manual of `kmod`, whose code is an action plugin."""
+
+DOCUMENTATION = r"""
+module: kmod
+short_description: Run the right build of each out-of-tree driver on a node
+description:
+  - Selects the drivers for the node, maps its kernels to images, fetches those on the controller, and sends only the
+    files that the node lacks.
+  - Checks everything first. A change then completes or is undone, with its firmware and in-tree drivers.
+  - Needs root on the node. With nothing to change it makes one module execution.
+  - Reads the host's Node, if a cluster is asked for, but never writes to it. M(baremetal.kmod.node_sync) does that.
+author: baremetal.kmod contributors
+extends_documentation_fragment:
+  - baremetal.kmod.input
+  - baremetal.kmod.cluster
+attributes:
+  check_mode:
+    description: Fetches images, plans, and has the node check the plan. The node is not written to.
+    support: full
+  diff_mode:
+    description: Shows the steps.
+    support: full
+options:
+  state:
+    description:
+      - V(present) gives each driver its own C(state). V(absent) removes them all, needing no registry.
+      - V(previous) goes back to the build that ran before the last change, needing no registry.
+      - V(query) changes nothing, and reports a driver's trouble without failing.
+    type: str
+    choices: [present, absent, previous, query]
+    default: present
+  prune:
+    description: Remove the node's drivers that are not in the input, or no longer select the node.
+    type: bool
+    default: false
+  unmapped:
+    description: What to do about a driver that has no mapping for the running kernel.
+    type: str
+    choices: [fail, skip]
+    default: fail
+  node_name:
+    description: The host's Node in the cluster. By default, its name in the inventory.
+    type: str
+  node_labels:
+    description: Labels for selectors to match when no cluster is used, besides those derived from the machine.
+    type: dict
+  activate:
+    description:
+      - How a change that has to unload something takes effect, for drivers that do not say so themselves.
+      - V(live) refuses to unload what carries the SSH connection, the default route or the root disk.
+      - V(detached) swaps apart from the connection, and undoes the swap unless the controller reconnects.
+      - V(reboot) stages the change for the next boot.
+    type: str
+    choices: [live, detached, reboot]
+    default: live
+  reboot:
+    description: Whether the node may be rebooted, once, for a change that is staged for the next boot.
+    type: bool
+    default: false
+  reboot_timeout:
+    description: Seconds to wait for the node after a reboot.
+    type: int
+    default: 600
+  reconnect_timeout:
+    description: Seconds after a detached swap within which the controller must be back.
+    type: int
+    default: 120
+  timeout:
+    description: Seconds after which a load or unload counts as hung.
+    type: int
+    default: 120
+  retry_failed:
+    description: Try a build again although it failed, or brought the node down, at a boot.
+    type: bool
+    default: false
+  firmware_path:
+    description: Where firmware goes. If it is read-only, firmware goes to C(/var/lib/baremetal-kmod-firmware).
+    type: str
+    default: /lib/firmware
+  set_firmware_class_path:
+    description: Make the kernel look in O(firmware_path) first, now and at boot.
+    type: bool
+    default: false
+  cache_dir:
+    description: The controller's image cache. By default C(baremetal-kmod) in the user's cache folder.
+    type: path
+  registry_auth_file:
+    description: A Docker C(config.json) or containers C(auth.json) on the controller.
+    type: path
+  registry_ca_file:
+    description: The certificate of a private authority that registries are trusted under.
+    type: path
+  refresh:
+    description: Ask the registry about every tag again, whatever the pull policy, and about images that were missing.
+    type: bool
+    default: false
+  fail_on_error:
+    description: If V(false), a failed or unreachable host goes on, so that its labels can follow. See RV(error).
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Run the vendor's NIC driver
+  baremetal.kmod.kmod:
+    drivers:
+      - name: ice
+        image: registry.example.com/ice:1.14.9-${KERNEL_FULL_VERSION}
+        replaces: [irdma, ice]
+        activate: detached
+  become: true
+
+- name: Run what a KMM manifest describes
+  baremetal.kmod.kmod:
+    manifests: vendor/amdgpu.yaml
+  become: true
+"""
+
+RETURN = r"""
+node:
+  description: What became of the host, as one of the report's C(nodes). C(docs/report.md) lists its fields.
+  returned: always
+  type: dict
+predicted_node:
+  description: The same, as it would be after the change.
+  returned: in check mode, unless the host failed before planning
+  type: dict
+error:
+  description: Why the task failed, or would have. Empty if all went well.
+  returned: always
+  type: str
+"""

@@ -1,0 +1,37 @@
+"""The manual of `kmod_validate`, whose code is an action plugin."""
+
+DOCUMENTATION = r"""
+module: kmod_validate
+short_description: Check manifests and native entries, needing no node
+description:
+  - Reports every error at once, with its file, line and field. No node, registry or cluster is contacted.
+author: baremetal.kmod contributors
+extends_documentation_fragment:
+  - baremetal.kmod.input
+attributes:
+  check_mode:
+    description: It only reads.
+    support: full
+  diff_mode:
+    description: There is nothing to show.
+    support: N/A
+"""
+
+EXAMPLES = r"""
+- name: Check the vendors' manifests
+  baremetal.kmod.kmod_validate:
+    manifests: vendor/
+"""
+
+RETURN = r"""
+drivers:
+  description: The drivers that were found, as C(NAMESPACE/NAME).
+  returned: always
+  type: list
+  elements: str
+problems:
+  description: The errors, each with C(file), C(line), C(field) and C(message).
+  returned: always
+  type: list
+  elements: dict
+"""

@@ -1,0 +1,23 @@
+"""The manual of `kmod_verdict`, whose code is an action plugin."""
+
+DOCUMENTATION = r"""
+module: kmod_verdict
+short_description: Internal. Fails a host at the end of the kernel_modules role
+description:
+  - Not for playbooks. Its options and results may change in any release.
+author: baremetal.kmod contributors
+options:
+  errors:
+    description: What went wrong. Empty strings do not count.
+    type: list
+    elements: str
+    default: []
+  unreachable:
+    description: Whether the host counts as unreachable rather than failed.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+# Called by the kernel_modules role.
+"""

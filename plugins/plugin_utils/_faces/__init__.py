@@ -1,0 +1,1 @@
+"""What the action plugins share. With them, this is all that knows Ansible's classes."""

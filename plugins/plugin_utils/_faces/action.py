@@ -1,0 +1,113 @@
+"""The base of the action plugins: arguments in, result out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ansible import context
+from ansible.errors import AnsibleError
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.parsing.vault import is_encrypted
+from ansible.plugins.action import ActionBase
+
+from ...module_utils._errors import KmodError
+from .. import _cluster, _spec
+from .._images import Images
+from .._plain import locator, plain
+
+INPUT_OPTIONS: dict[str, dict[str, Any]] = {name: {"type": "raw"} for name in ("manifests", "drivers", "overrides")}
+IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
+    "cache_dir": {"type": "path"},
+    "registry_auth_file": {"type": "path"},
+    "registry_ca_file": {"type": "path"},
+    "refresh": {"type": "bool", "default": False},
+}
+_OUR_PLAYBOOKS = Path(__file__).resolve().parents[3] / "playbooks"
+
+
+class Action(ActionBase):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        result = {**super().run(tmp, task_vars), "changed": False}
+        self.variables = task_vars or {}
+        try:
+            return {**result, **self.perform(self._arguments())}
+        except KmodError as error:
+            return {**result, **self.refusal(error)}
+
+    def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def refusal(self, error: KmodError) -> dict[str, Any]:
+        return {"failed": True, "msg": str(error)}
+
+    def _arguments(self) -> dict[str, Any]:
+        """A blank counts as not given, which is how a role's default or an empty form field arrives."""
+        given = {
+            name: value
+            for name, value in plain(self._task.args).items()
+            if not _cluster.is_blank(value) or self.ARGUMENTS.get(name, {}).get("required")
+        }
+        checked = ArgumentSpecValidator(self.ARGUMENTS).validate(given)
+        if checked.error_messages:
+            raise KmodError(f"{self._task.action}: {'; '.join(checked.error_messages)}")
+        return dict(checked.validated_parameters)
+
+    @property
+    def search(self) -> list[Path]:
+        """Where a relative path is looked for: beside the user's playbook, then in the working directory."""
+        # Inside one of our playbooks, the one that imported it is known only from the command line.
+        named = [Path(name).absolute().parent for name in context.CLIARGS.get("args") or () if os.path.isfile(name)]
+        folders = (Path(self._loader.get_basedir()), *named, Path.cwd())
+        return list(dict.fromkeys(folder for folder in folders if folder.resolve() != _OUR_PLAYBOOKS))
+
+    def find(self, option: str, path: str) -> Path:
+        candidates = [folder / os.path.expanduser(path) for folder in self.search]
+        found = next((candidate for candidate in candidates if candidate.exists()), None)
+        if found is None:
+            raise KmodError(f"{option}: there is no {' or '.join(dict.fromkeys(map(str, candidates)))}")
+        return found
+
+    def load_spec(self, arguments: dict[str, Any]) -> _spec.Spec:
+        return _spec.load(
+            arguments["manifests"],
+            arguments["drivers"],
+            arguments["overrides"],
+            self.search,
+            self._read,
+            self._locator("drivers", "kernel_modules_list"),
+            self._locator("overrides", "kernel_modules_overrides"),
+        )
+
+    def _locator(self, option: str, variable: str) -> Callable[[tuple[str | int, ...]], tuple[str, int] | None]:
+        """ansible-core 2.18 loses a value's file and line in templating, so the role's variable is asked instead."""
+        written = str(getattr(self._task, "untemplated_args", {}).get(option, "")).removeprefix("{{ ").split()[:1]
+        return locator(self.variables.get(variable) if written == [variable] else self._task.args.get(option))
+
+    def images(self, arguments: dict[str, Any]) -> Images:
+        auth_file, ca_file = (
+            str(self.find(name, arguments[name])) if arguments[name] else None
+            for name in ("registry_auth_file", "registry_ca_file")
+        )
+        cache = self.search[0] / arguments["cache_dir"] if arguments["cache_dir"] else None
+        return Images(cache, auth_file, ca_file, arguments["refresh"])
+
+    def connect(self, arguments: dict[str, Any]) -> _cluster.Client | None:
+        # Playbooks written for kubernetes.core set K8S_AUTH_* with the `environment` keyword too.
+        keyword: dict[str, Any] = {}
+        self._compute_environment_string(keyword)
+        given = {name: str(value) for name, value in plain(keyword).items() if value is not None}
+        return _cluster.connect(arguments, {**os.environ, **given}, self.search)
+
+    def _read(self, path: Path) -> bytes:
+        content = path.read_bytes()
+        if not is_encrypted(content[:64]):
+            return content
+        try:
+            return bytes(self._loader._vault.decrypt(content))
+        except AnsibleError as error:
+            raise KmodError(f"it is encrypted with Ansible Vault: {error.message}") from None

@@ -1,0 +1,95 @@
+"""The main job on one host: look, decide, deliver, and say what became of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...module_utils._drivers.converge import Report, unchanged
+from ...module_utils._drivers.goals import Wish
+from ...module_utils._drivers.observed import Observed
+from ...module_utils._drivers.plan import has_work, upkeep
+from ...module_utils._errors import KmodError
+from .. import _cluster, _spec
+from .._images import Images
+from .._outcome import DriverOutcome, Outcome, RebootOutlook
+from .decisions import Decider, Decision
+from .delivery import Delivery, inspect
+from .link import Link, UnreachableError
+from .options import Options
+from .verdict import foresee, judge
+
+
+def apply(
+    spec: _spec.Spec, options: Options, link: Link, images: Images, connect: Callable[[], _cluster.Client | None]
+) -> tuple[Outcome, Outcome | None]:
+    """The outcome and, in check mode, what it would be. A failure is an outcome like any other."""
+    blank = Outcome(options.host, options.node_name or options.host, warnings=spec.warnings)
+    try:
+        inspection = inspect(link)
+    except KmodError as error:
+        unknown = tuple(DriverOutcome(driver.name, driver.namespace, "unknown") for driver in spec.drivers)
+        return failure(replace(blank, drivers=unknown), error), None
+    observed = inspection.observed
+    decider = Decider(spec, options, images, connect, observed, inspection.facts)
+    decisions = [_explained(decision) for decision in decider.decide()]
+    blank = replace(
+        blank,
+        hostname=inspection.facts["hostname"],
+        kernel=observed.kernel,
+        architecture=observed.machine,
+        warnings=(*spec.warnings, *decider.warnings, *_remarks(spec, decisions, options, observed)),
+    )
+    wishes = [decision.wish for decision in decisions if decision.wish]
+    if options.state != "query" and any(decision.failed for decision in decisions):
+        # Nothing that was asked for is done, but a change that was cut short does not wait for good input.
+        wishes = []
+        if not observed.interrupted:
+            return judge(blank, decisions, Report(), observed), None
+    try:
+        report = Delivery(link, images, options).deliver(wishes, inspection)
+    except KmodError as error:
+        return _lost(judge(blank, decisions, Report(), observed), wishes, error, options, observed), None
+    outcome = judge(blank, decisions, report, report.observed or observed)
+    if options.state == "query":
+        drivers = tuple(replace(driver, changed=False, reloaded=False) for driver in outcome.drivers)
+        warnings = (*outcome.warnings, *(f"the next apply will {line}" for line in report.upkeep or upkeep(observed)))
+        return replace(outcome, changed=False, drivers=drivers, warnings=warnings), None
+    return outcome, foresee(outcome, report) if options.check_mode else None
+
+
+def failure(outcome: Outcome, error: KmodError) -> Outcome:
+    return replace(outcome, failed=True, unreachable=isinstance(error, UnreachableError), message=str(error))
+
+
+def _explained(decision: Decision) -> Decision:
+    return replace(decision, message=unchanged(decision.message)) if decision.failed else decision
+
+
+def _remarks(spec: _spec.Spec, decisions: list[Decision], options: Options, observed: Observed) -> list[str]:
+    remarks = []
+    if not spec.drivers and not options.prune and options.state != "query":
+        remarks.append("no driver is given: set `kernel_modules_manifests` or `kernel_modules_list`")
+    for decision in decisions:
+        if decision.state == "unlisted" and options.state == "present":
+            remarks.append(f"{decision.key}: {decision.message}")
+        elif decision.state == "not-selected" and decision.key in observed.drivers():
+            remarks.append(f"{decision.message}. It stays; `kernel_modules_prune: true` would remove it")
+        elif decision.state in ("held", "no-mapping") and not decision.failed:
+            remarks.append(decision.message)
+    return remarks
+
+
+def _lost(outcome: Outcome, wishes: list[Wish], error: KmodError, options: Options, observed: Observed) -> Outcome:
+    """A driver that was being changed when the node fell silent cannot be vouched for."""
+    silent = isinstance(error, UnreachableError) and not options.dry
+    touched = {wish.key for wish in wishes if has_work([wish], observed, options.policy)}
+    drivers = []
+    for driver in outcome.drivers:
+        if f"{driver.namespace}/{driver.name}" in touched:
+            driver = replace(driver, state="failed", failed=True, message=str(error))
+            driver = replace(driver, state="unknown", ready=False, running=None) if silent else driver
+        drivers.append(driver)
+    return failure(
+        replace(outcome, drivers=tuple(drivers), reboot=RebootOutlook() if silent else outcome.reboot), error
+    )

@@ -1,0 +1,184 @@
+"""What each driver of the input means for one node: a wish with its payloads, or the reason why there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from ...module_utils._codec import fingerprint
+from ...module_utils._drivers.fitness import check_fitness
+from ...module_utils._drivers.goals import Wish, is_stored
+from ...module_utils._drivers.model import Payload
+from ...module_utils._drivers.observed import Observed
+from ...module_utils._drivers.state import Build, is_driver
+from ...module_utils._errors import KmodError
+from .. import _cluster, _spec
+from .._images import ImageNotFoundError, Images
+from .._models import ClusterNode, Source
+from .options import Options
+
+_ARCHIVES = ("oci:", "oci-archive:", "docker-archive:")
+_UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    key: str
+    wish: Wish | None = None
+    state: str = ""  # if there is no wish
+    message: str = ""
+    failed: bool = False
+
+
+@dataclass
+class Decider:
+    spec: _spec.Spec
+    options: Options
+    images: Images
+    connect: Callable[[], _cluster.Client | None]
+    observed: Observed
+    facts: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def decide(self) -> list[Decision]:
+        listed = [self._decide_safely(driver) for driver in self.spec.drivers]
+        keys = {decision.key for decision in listed}
+        return listed + [self._unlisted(key) for key in self.observed.drivers() if is_driver(key) and key not in keys]
+
+    def _unlisted(self, key: str) -> Decision:
+        record = self.observed.state.next_record(key)
+        if self.options.prune:
+            return Decision(key, Wish(key, "absent", activate=self.options.activate))
+        if (
+            not self.spec.drivers
+            and self.options.state == "query"
+            and record
+            and self.observed.kernel in record.current
+        ):
+            return Decision(key, Wish(key, builds=record.current))
+        message = "it is not in the input, so it stays; `kernel_modules_prune: true` would remove it"
+        return Decision(key, state="unlisted", message=message)
+
+    def _decide_safely(self, driver: _spec.Driver) -> Decision:
+        try:
+            return self._decide(driver)
+        except _spec.NoMappingError as error:
+            return Decision(driver.key, state="no-mapping", message=str(error), failed=self.options.unmapped == "fail")
+        except KmodError as error:
+            return Decision(driver.key, state="failed", message=str(error), failed=True)
+
+    def _decide(self, driver: _spec.Driver) -> Decision:
+        key, options = driver.key, self.options
+        activate = driver.activate or options.activate
+        known = key in self.observed.drivers()
+        state = driver.state if options.state in ("present", "query") or driver.state == "absent" else options.state
+        if state == "absent" or (state == "previous" and known):
+            return Decision(key, Wish(key, state, activate=activate))
+        selection = self._select(driver)
+        if selection.answer == "no" and known and options.prune:
+            return Decision(key, Wish(key, "absent", activate=activate))
+        if selection.answer != "yes":
+            unknown = selection.answer == "unknown"
+            message = f"{driver.name}: {selection.reason}" + (f": {self._node[1]}" if unknown else "")
+            return Decision(key, state=_UNSELECTED[selection.answer], message=message, failed=unknown)
+        if state == "previous":
+            return Decision(key, Wish(key, state, activate=activate))
+        if driver.device_plugin or driver.dra or driver.loader is None:
+            raise KmodError(
+                f"{driver.name}: this release loads modules, and cannot deploy a device plugin or DRA driver "
+                f"({driver.origin}). Take that section out, and deploy it by other means."
+            )
+        return Decision(key, Wish(key, builds=self._builds(driver), activate=activate))
+
+    def _select(self, driver: _spec.Driver) -> _spec.Selection:
+        # The Node is read only for a driver that depends on it.
+        selection = _spec.select(driver, self.facts, None, None)
+        if selection.answer != "unknown":
+            return selection
+        node = self._node[0]
+        return _spec.select(driver, self.facts, node.labels, node.taints) if node else selection
+
+    @cached_property
+    def _client(self) -> _cluster.Client | None:
+        return self.connect()
+
+    @cached_property
+    def _node(self) -> tuple[ClusterNode | None, str]:
+        """The Node, or why it could not be read. Without a cluster, one is made up from the machine."""
+        name = self.options.node_name or self.options.host
+        try:
+            if self._client is None:
+                return ClusterNode(name, {**_spec.node_labels(self.facts), **self.options.node_labels}), ""
+            return _cluster.find_node(self._client, [name, self.facts["hostname"]]), ""
+        except KmodError as error:
+            return None, str(error)
+
+    def _builds(self, driver: _spec.Driver) -> dict[str, Build]:
+        running = self.observed.kernel
+        builds = {running: self._build(driver, running)}
+        record = self.observed.state.records.get(driver.key)
+        for kernel in self.observed.kernels:
+            if kernel != running and builds[running].settings.persistent:
+                try:
+                    builds[kernel] = self._build(driver, kernel)
+                except KmodError as error:
+                    kept = "keeps its earlier build" if record and kernel in record.current else "would boot without it"
+                    cause = str(error).removeprefix(f"{driver.name}: ")
+                    self.warnings.append(f"{driver.name}: the installed kernel {kernel} {kept}: {cause}")
+        return builds
+
+    def _build(self, driver: _spec.Driver, kernel: str) -> Build:
+        resolved = _spec.resolve(driver, kernel)
+        settings = replace(
+            resolved.settings,
+            firmware_folder=self.options.firmware_folder,
+            set_firmware_class_path=self.options.set_firmware_class_path,
+        )
+        source = resolved.source
+        if source is None:
+            return Build(settings, Payload(), driver.version, "in-tree")
+        modules = () if resolved.in_tree else settings.modules
+        request = fingerprint([str(source), source.dir_name, source.firmware, modules])
+        try:
+            payload = self._on_node(driver.key, kernel, source, request) or self.images.payload(
+                source,
+                kernel,
+                self.observed.machine,
+                modules,
+                partial(self._credentials, driver),
+                optional=kernel != self.observed.kernel,
+            )
+            build = Build(settings, payload, driver.version, str(source), request)
+            check_fitness(build, kernel, self.observed.machine)
+        except KmodError as error:
+            unbuilt = isinstance(error, ImageNotFoundError) and (resolved.build or resolved.sign)
+            note = ". This release cannot build or sign it, so push the image by other means." if unbuilt else ""
+            raise KmodError(f"{driver.name}: {str(error).rstrip('.') if note else error}{note}") from None
+        return build
+
+    def _on_node(self, key: str, kernel: str, source: Source, request: str) -> Payload | None:
+        """An image that the node has is present, even for a controller with no cache and no registry."""
+        if source.image is None or source.image.startswith(_ARCHIVES):
+            return None
+        if "@" not in source.image and (self.options.refresh or source.pull_policy == "Always"):
+            return None
+        record = self.observed.state.next_record(key)
+        builds = [record.current.get(kernel)] if record else []
+        builds += [build for target, build in self.observed.state.builds_of(key) if target == kernel]
+        same = next((build for build in builds if build and build.request == request), None)
+        return same.payload if same and is_stored(same, self.observed) else None
+
+    def _credentials(self, driver: _spec.Driver) -> bytes | None:
+        if driver.pull_secret is None:
+            return None
+        found = self.spec.pull_secret(driver.namespace, driver.pull_secret)
+        if found is None and self._client:
+            found = _cluster.pull_secret(self._client, driver.namespace, driver.pull_secret)
+        if found is None:
+            where = "the manifests" + (" or in the cluster" if self._client else "")
+            raise KmodError(f"the pull Secret {driver.namespace}/{driver.pull_secret} is not among {where}")
+        return found

@@ -1,0 +1,136 @@
+"""Gets wishes carried out on a node: sends what it lacks, and sees the run through a lost link or a reboot."""
+
+from __future__ import annotations
+
+import secrets
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._agent import Call
+from ...module_utils._codec import decode
+from ...module_utils._drivers.converge import Report, Request, Result
+from ...module_utils._drivers.detached import Progress
+from ...module_utils._drivers.goals import Wish, builds_in
+from ...module_utils._drivers.observed import Observed
+from ...module_utils._drivers.plan import is_settled, standing_warnings
+from ...module_utils._errors import KmodError
+from .._images import Images
+from .link import CutShortError, Link, UnreachableError
+from .options import Options
+
+_FOLLOW_LIMIT = 45
+_SLACK = 120
+
+
+@dataclass(frozen=True)
+class Inspection:
+    observed: Observed
+    facts: dict[str, Any]
+    parameter_warnings: dict[str, list[str]]
+
+
+def inspect(link: Link) -> Inspection:
+    answer = link.call(Call("inspect"))
+    return Inspection(decode(Observed, answer["observed"]), answer["facts"], answer["unknown_parameters"])
+
+
+@dataclass
+class Delivery:
+    link: Link
+    images: Images
+    options: Options
+
+    def deliver(self, wishes: Sequence[Wish], inspection: Inspection) -> Report:
+        """Makes no call if there is nothing to do."""
+        observed = inspection.observed
+        if is_settled(wishes, observed, self.options.policy):
+            warnings = [line for wish in wishes for line in inspection.parameter_warnings.get(wish.key, ())]
+            report = Report(warnings=warnings + standing_warnings(wishes, observed), observed=observed)
+        else:
+            report = self._converge(wishes, observed)
+        if self.options.reboot and not report.errors() and self._awaits_reboot(wishes, report):
+            report.upkeep.append("reboot")
+            if not self.options.dry:
+                self.link.reboot(self.options.reboot_timeout)
+                return self._after_reboot(wishes, report)
+        return report
+
+    def _awaits_reboot(self, wishes: Sequence[Wish], report: Report) -> bool:
+        pending = report.observed.state.pending if report.observed else {}
+        return any(result.deferred for result in report.results) or any(wish.key in pending for wish in wishes)
+
+    def _after_reboot(self, wishes: Sequence[Wish], before: Report) -> Report:
+        """Never leads to a second reboot: what this one did not cure is refused, with the boot's own reason."""
+        observed = inspect(self.link).observed
+        again = replace(self, options=replace(self.options, retry_failed=False))
+        settled = is_settled(wishes, observed, again.options.policy)
+        after = Report(observed=observed) if settled else again._converge(wishes, observed)
+        for result in before.results:
+            running = tuple(key for key in result.keys if key in observed.session.running and not after.errors())
+            after.results.insert(0, replace(result, deferred=False, loaded=running) if result.deferred else result)
+        return replace(after, upkeep=before.upkeep + after.upkeep, warnings=before.warnings + after.warnings)
+
+    def _converge(self, wishes: Sequence[Wish], observed: Observed) -> Report:
+        request = Request(tuple(wishes), self.options.policy, self._send(wishes, observed), secrets.token_hex(8))
+        try:
+            report = self._call(request)
+        except (UnreachableError, CutShortError) as error:
+            if self.options.dry:
+                raise
+            if any(wish.activate == "detached" for wish in wishes):
+                return self._follow(request, Report())
+            return self._recover(request, error)
+        return self._follow(request, report) if report.must_detach else report
+
+    def _call(self, request: Request) -> Report:
+        answer = self.link.call(Call("converge", request, self.options.timeout), self.options.dry)
+        return decode(Report, answer["report"])
+
+    def _send(self, wishes: Sequence[Wish], observed: Observed) -> str:
+        intact = set(observed.intact)
+        blobs = [
+            blob for _, _, build in builds_in(wishes) for blob in build.payload.blobs() if blob.digest not in intact
+        ]
+        if self.options.dry or not blobs:
+            return ""
+        with tempfile.TemporaryDirectory(prefix="baremetal-kmod-") as folder:
+            archive = Path(folder, "payload.tar.gz")
+            self.images.pack(blobs, archive)
+            return self.link.send(archive)
+
+    def _recover(self, request: Request, cause: KmodError) -> Report:
+        """The node may be between two drivers, so this does not wait for the next run."""
+        self.link.reconnect()
+        report = self._call(Request())
+        keys = tuple(wish.key for wish in request.wishes)
+        if report.observed and is_settled(request.wishes, report.observed, request.policy):
+            report.results.append(Result(keys, ("complete the change, though its answer was lost",)))
+        elif not report.error:
+            report.error = f"the run on the node was cut short, and the node is as it was before it: {cause}"
+        return report
+
+    def _follow(self, request: Request, staged: Report) -> Report:
+        patience = self.options.reconnect_timeout + self.options.timeout + _SLACK
+        answer, heard = "", time.monotonic()
+        while time.monotonic() - heard < patience:
+            try:
+                # Only a new connection shows that the node can still be reached.
+                self.link.reconnect()
+                call = Call("follow", Request(ticket=request.ticket), answer=answer)
+                progress = decode(Progress, self.link.call(call, limit=_FOLLOW_LIMIT)["progress"])
+            except (UnreachableError, CutShortError):
+                time.sleep(1)
+                continue
+            answer, heard = progress.question or answer, time.monotonic()
+            if progress.report:
+                return replace(progress.report, upkeep=staged.upkeep + progress.report.upkeep)
+            if progress.lost:
+                return self._recover(request, KmodError("the detached swap ended without a report"))
+        raise UnreachableError(
+            f"the node has not answered for {patience} s since its detached swap began. Unconfirmed, the swap undoes "
+            "itself; if the node stays away, the old driver did not bring its link back."
+        )

@@ -1,0 +1,56 @@
+"""The options of a run on one node."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass, field
+
+from ...module_utils._drivers.model import DEFAULT_FIRMWARE_FOLDER
+from ...module_utils._drivers.plan import Policy
+from ...module_utils._errors import KmodError
+from ...module_utils._kernel.node import DEFAULT_TIMEOUT
+
+# The kernel keeps firmware_class.path in 256 bytes.
+_LONGEST_FIRMWARE_PATH = 255
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str
+    node_name: str = ""
+    state: str = "present"  # or absent, previous, query
+    check_mode: bool = False
+    prune: bool = False
+    unmapped: str = "fail"
+    node_labels: dict[str, str] = field(default_factory=dict)
+    activate: str = "live"
+    reboot: bool = False
+    reboot_timeout: int = 600
+    reconnect_timeout: int = 120
+    timeout: int = DEFAULT_TIMEOUT
+    retry_failed: bool = False
+    refresh: bool = False
+    firmware_path: str = DEFAULT_FIRMWARE_FOLDER
+    set_firmware_class_path: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("reboot_timeout", "reconnect_timeout", "timeout"):
+            if getattr(self, name) < 1:
+                raise KmodError(f"{name}: must be at least 1 second, not {getattr(self, name)}")
+        path = self.firmware_path
+        if not path.startswith("/") or not path.isprintable() or ".." in path.split("/") or not path.strip("/."):
+            raise KmodError(f"firmware_path: {path!r} must be an absolute path below /, without '..'")
+        if len(path.encode()) > _LONGEST_FIRMWARE_PATH:
+            raise KmodError(f"firmware_path: the kernel takes at most {_LONGEST_FIRMWARE_PATH} bytes")
+
+    @property
+    def firmware_folder(self) -> str:
+        return posixpath.normpath("/" + self.firmware_path.lstrip("/"))
+
+    @property
+    def dry(self) -> bool:
+        return self.check_mode or self.state == "query"
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.retry_failed, self.reconnect_timeout)

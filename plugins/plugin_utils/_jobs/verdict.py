@@ -1,0 +1,118 @@
+"""From what was decided, done and then seen in the kernel to a host's Outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...module_utils._drivers.converge import Report
+from ...module_utils._drivers.goals import Wish, goal_of
+from ...module_utils._drivers.observed import Observed
+from ...module_utils._drivers.outlook import reboot_reasons, reboot_risks
+from ...module_utils._drivers.plan import Policy, has_work
+from ...module_utils._drivers.standing import is_ready, running_build
+from ...module_utils._drivers.state import Build
+from ...module_utils._errors import KmodError
+from .._outcome import BuildSummary, DriverOutcome, Outcome, RebootOutlook
+from .decisions import Decision
+
+
+def judge(blank: Outcome, decisions: Sequence[Decision], report: Report, observed: Observed) -> Outcome:
+    drivers = tuple(_driver(decision, report, observed) for decision in decisions)
+    errors = [*(decision.message for decision in decisions if decision.failed), *report.errors()]
+    risks, remarks = reboot_risks(observed)
+    due = reboot_reasons(observed)
+    warnings = [*blank.warnings, *report.warnings]
+    if not observed.systemd and any(_is_persistent(decision.wish) for decision in decisions):
+        warnings.append("this node has no systemd, so its drivers will not come back after a reboot")
+    return replace(
+        blank,
+        changed=report.changed,
+        failed=bool(errors),
+        message="\n".join(dict.fromkeys(errors)),
+        warnings=tuple(dict.fromkeys(warnings)),
+        steps=report.steps(),
+        drivers=drivers,
+        reboot=RebootOutlook(not risks, bool(due), (*due, *risks, *remarks)),
+    )
+
+
+def foresee(outcome: Outcome, report: Report) -> Outcome:
+    """In check mode: the host as it would be afterwards."""
+    done = {key: result for result in report.results if not result.deferred and not result.error for key in result.keys}
+    drivers = []
+    for driver in outcome.drivers:
+        key = f"{driver.namespace}/{driver.name}"
+        if driver.changed and key in done and driver.state != "unlisted":
+            state = "loaded" if driver.wanted else "absent"
+            loaded = key in done[key].loaded
+            driver = replace(driver, state=state, ready=bool(driver.wanted), running=driver.wanted, reloaded=loaded)
+        drivers.append(driver)
+    return replace(outcome, drivers=tuple(drivers))
+
+
+def _is_persistent(wish: Wish | None) -> bool:
+    return wish is not None and any(build.settings.persistent for build in wish.builds.values())
+
+
+def _driver(decision: Decision, report: Report, observed: Observed) -> DriverOutcome:
+    key, wish = decision.key, decision.wish
+    namespace, _, name = key.partition("/")
+    results = [result for result in report.results if key in result.keys]
+    error = next((result.error for result in results if result.error), report.error if wish else "")
+    wanted, running = _wanted(wish, observed), running_build(key, observed)
+    if key in observed.session.stuck:
+        state = "reboot-needed"
+    elif wish is None:
+        state = decision.state
+    elif error:
+        state = "rolled-back" if any(result.disturbed for result in results) else "failed"
+    else:
+        state = _state(wish, wanted, running, observed)
+    return DriverOutcome(
+        name=name,
+        namespace=namespace,
+        state=state,
+        ready=is_ready(key, observed),
+        wanted=_summary(wanted, observed) if wanted else None,
+        running=_summary(running, observed, loaded=True) if running else _foreign(wanted, key, observed),
+        changed=any(result.disturbed or (result.steps and not result.error) for result in results),
+        reloaded=running is not None and running == wanted and any(key in result.loaded for result in results),
+        failed=decision.failed or bool(error),
+        message=error or decision.message,
+        steps=tuple(line for result in results for line in result.steps),
+    )
+
+
+def _wanted(wish: Wish | None, observed: Observed) -> Build | None:
+    try:
+        return goal_of(wish, observed).run if wish else None
+    except KmodError:
+        return None
+
+
+def _state(wish: Wish, wanted: Build | None, running: Build | None, observed: Observed) -> str:
+    if wish.key in observed.state.pending:
+        return "reboot-pending"
+    if wanted is None:
+        return "outdated" if wish.key in observed.drivers() else "absent"
+    if running is None:
+        return "drifted" if wanted.main in observed.loaded and wish.key in observed.drivers() else "missing"
+    if (running.effect(observed.kernel), running.version) != (wanted.effect(observed.kernel), wanted.version):
+        return "outdated"
+    record = observed.state.records.get(wish.key)
+    # What is staged for other kernels is the reboot outlook's business.
+    here = replace(wish, state="present", builds=record.current) if record else wish
+    return "drifted" if has_work([here], observed, Policy()) else "loaded"
+
+
+def _summary(build: Build, observed: Observed, loaded: bool = False) -> BuildSummary:
+    in_kernel = observed.loaded.get(build.main) if loaded else None
+    return BuildSummary(build.version, build.source, in_kernel.build_id if in_kernel else build.build_id)
+
+
+def _foreign(wanted: Build | None, key: str, observed: Observed) -> BuildSummary | None:
+    """Something that is not a whole build of ours is loaded under the driver's name."""
+    build = wanted or next(iter(observed.builds_of(key)), None)
+    loaded = observed.loaded.get(build.main) if build else None
+    return BuildSummary("", "unknown", loaded.build_id) if loaded else None

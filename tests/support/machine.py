@@ -1,0 +1,284 @@
+"""A machine in a folder: /proc, /sys and kmod's programs, behaving as the guest tests show the real ones to.
+
+The kernel's state is a file in that folder, so the node code can drive it in this process or from a playbook.
+A module misbehaves as its modinfo says: `lab=fails`, `lab=hangs` (on exit), `lab=oopses` or `lab=panics`.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import uuid
+from pathlib import Path
+
+from ansible_collections.baremetal.kmod.plugins.module_utils._drivers.boot import Boot
+from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import kofile
+from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.node import Node, Result, run_process
+from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.parameters import values_of
+
+from tests.support.kofiles import build_id_note, make_ko
+
+KERNEL, NEXT_KERNEL = "6.1.0-1-amd64", "6.12.1+deb12-amd64"
+PROGRAMS = ("insmod", "rmmod", "modprobe", "modinfo", "depmod")
+IN_TREE = {
+    "uio": {"exports": {"uio_register": 7}},
+    "mdio": {},
+    "lab_nic": {"depends": ["mdio"], "parameters": ["val"], "versions": {"module_layout": 1}},
+    "lab_rdma": {"depends": ["lab_nic"]},
+    "snd-aloop": {"parameters": ["index", "secret"]},
+}
+VOLATILE = ("proc", "sys", "run", "dev", "kernel", "usr/sbin")
+
+
+class Panic(BaseException):
+    pass
+
+
+class Machine:
+    def __init__(self, root):
+        self.root = Path(root)
+        self.commands = []
+        self.programs = {}  # name: a function of the arguments that gives a Result
+
+    @classmethod
+    def create(cls, root, kernels=(KERNEL,), systemd=True):
+        machine = cls(root)
+        for folder in ("etc/systemd/system/sysinit.target.wants", "var/lib", "usr/lib/firmware", "usr/sbin", "boot"):
+            (machine.root / folder).mkdir(parents=True)
+        (machine.root / "lib").symlink_to("usr/lib")
+        for name in PROGRAMS:
+            machine.add_program(name)
+        for kernel in kernels:
+            machine.install_kernel(kernel)
+        machine.power_on(kernels[0], systemd)
+        return machine
+
+    def add_program(self, name, behaviour=None):
+        path = self.write(
+            f"/usr/sbin/{name}",
+            f"#!/bin/sh\ncd {shlex.quote(str(Path(__file__).parents[2]))}\n"
+            f'exec {shlex.join([sys.executable, "-m", __spec__.name, str(self.root), name])} "$@"\n',
+        )
+        path.chmod(0o755)
+        if behaviour:
+            self.programs[name] = behaviour
+
+    def install_kernel(self, kernel):
+        for name, traits in IN_TREE.items():
+            self.write(
+                f"/lib/modules/{kernel}/kernel/{name}.ko", make_ko(name, kernel=kernel, build="in-tree", **traits)
+            )
+        self.write(f"/lib/modules/{kernel}/modules.builtin", "kernel/fs/ext4.ko\n")
+        self._depmod("-a", kernel)
+
+    def power_on(self, kernel=None, systemd=True):
+        kernel = kernel or self.kernel
+        for folder in ("proc", "sys", "run", "dev", "kernel"):
+            shutil.rmtree(self.root / folder, ignore_errors=True)
+            (self.root / folder).mkdir()
+        if systemd:
+            (self.root / "run/systemd/system").mkdir(parents=True)
+        texts = {"osrelease": kernel, "arch": "x86_64", "hostname": "edge", "tainted": "0"}
+        for name, text in {**texts, "random/boot_id": str(uuid.uuid4())}.items():
+            self.write(f"/proc/sys/kernel/{name}", text + "\n")
+        self.write("/sys/module/firmware_class/parameters/path", "\n")
+        self.write("/dev/kmsg", "")
+        self._store({})
+
+    def boot(self, kernel=None, coldplug=()):
+        """A reboot as systemd runs it. `coldplug` are the modules that udev asks for. Gives what our units said."""
+        self.power_on(kernel)
+        stages = Boot(self.node())
+        enabled = self.at("/etc/systemd/system/sysinit.target.wants/baremetal-kmod.service").exists()
+        if enabled:
+            stages.load()
+        rules = "".join(path.read_text() for path in self.root.glob("run/modprobe.d/*"))
+        for name in coldplug:
+            if f"blacklist {name}\n" not in rules:
+                self._modprobe(name)
+        if enabled:
+            stages.check()
+        return "\n".join(stages.lines)
+
+    def node(self):
+        return Node(str(self.root), self.run, timeout=0.2)
+
+    def host_variables(self):
+        """For an inventory: the real node code, run by Ansible, against this folder."""
+        python = self.write("/usr/sbin/python", "")
+        python.write_text(
+            f"#!/bin/sh\necho >> {shlex.quote(str(self.root))}/kernel/executions\n"
+            f'BAREMETAL_KMOD_ROOT={shlex.quote(str(self.root))} exec {shlex.quote(sys.executable)} "$@"\n'
+        )
+        python.chmod(0o755)
+        return {"ansible_connection": "local", "ansible_become": False, "ansible_python_interpreter": str(python)}
+
+    def take_executions(self):
+        path = self.at("/kernel/executions")
+        count = len(path.read_text()) if path.exists() else 0
+        path.write_text("")
+        return count
+
+    def at(self, path):
+        return self.root / path.lstrip("/")
+
+    def write(self, path, content):
+        file = self.at(path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return file
+
+    @property
+    def kernel(self):
+        return self.at("/proc/sys/kernel/osrelease").read_text().strip()
+
+    @property
+    def modules(self):
+        return json.loads(self.at("/kernel/modules.json").read_text())
+
+    def running(self):
+        """Of each loaded module: its build ID, its parameters and the firmware that it read."""
+        return {name: (one["build_id"], one["values"], one["firmware"]) for name, one in self.modules.items()}
+
+    def files(self, skip=()):
+        """Everything on the disk."""
+        found = {}
+        for folder, folders, names in os.walk(self.root):
+            for name in [*folders, *names]:
+                path = Path(folder, name)
+                relative = str(path.relative_to(self.root))
+                if relative.startswith((*VOLATILE, *skip)):
+                    folders[:] = [one for one in folders if one != name]
+                elif path.is_symlink():
+                    found[relative] = os.readlink(path)
+                else:
+                    found[relative] = (path.stat().st_mode, path.read_bytes() if path.is_file() else None)
+        return found
+
+    def use(self, name, count=1):
+        """Something that is no module holds this one."""
+        modules = self.modules
+        modules[name]["users"] = count
+        self._store(modules)
+
+    def run(self, argv, timeout=10):
+        name, arguments = Path(argv[0]).name, argv[1:]
+        self.commands.append([name, *arguments])
+        if name in self.programs:
+            return self.programs[name](*arguments)
+        return getattr(self, f"_{name}")(*arguments) if name in PROGRAMS else run_process(argv, timeout)
+
+    def _store(self, modules):
+        self.write("/kernel/modules.json", json.dumps(modules))
+        rows = []
+        for name, one in reversed(modules.items()):
+            holders = [other for other in modules if name in modules[other]["depends"]]
+            used_by = "".join(f"{holder}," for holder in holders) or "-"
+            rows.append(f"{name} 16384 {len(holders) + one['users']} {used_by} {one['phase']} 0x0\n")
+        self.write("/proc/modules", "".join(rows))
+
+    def _log(self, text):
+        with self.at("/dev/kmsg").open("a") as log:
+            log.write(f"3,1,1,-;{text}\n")
+
+    def _insmod(self, path, *parameters):
+        if not os.path.exists(path):
+            return Result(1, f"insmod: ERROR: could not load module {path}: No such file or directory")
+        data, modules = Path(path).read_bytes(), self.modules
+        module, given = kofile.parse(data), values_of(parameters)
+        wanted = [name.decode() for name in re.findall(rb"firmware=([^\0]+)", data)]
+        firmware = [self._find_firmware(name) for name in wanted]
+        refusal = None
+        if module.name in modules:
+            refusal = "File exists"
+        elif any(modules.get(name, {}).get("phase") != "Live" for name in module.depends):
+            refusal = "Unknown symbol in module"
+        elif b"lab=fails" in data or None in firmware or given.get("val") == "bad":
+            self._log(f"{module.name}: the device does not answer")
+            refusal = "Input/output error"
+        if refusal:
+            return Result(1, f"insmod: ERROR: could not insert module {path}: {refusal}")
+        if b"lab=panics" in data:
+            raise Panic
+        values = {name: given.get(name) or "0" for name in module.parameters}
+        oops = b"lab=oopses" in data
+        modules[module.name] = {
+            "build_id": module.build_id, "values": values, "firmware": firmware, "depends": module.depends,
+            "users": 0, "phase": "Loading" if oops else "Live", "hangs": b"lab=hangs" in data,
+        }
+        self.write(f"/sys/module/{module.name}/notes/.note.gnu.build-id", build_id_note(module.build_id))
+        for name in set(values) - {"secret"}:
+            self.write(f"/sys/module/{module.name}/parameters/{name}", values[name] + "\n")
+        self._store(modules)
+        if oops:
+            self.write("/proc/sys/kernel/tainted", "128\n")
+        return Result(-9 if oops else 0, "")
+
+    def _find_firmware(self, name):
+        custom = self.at("/sys/module/firmware_class/parameters/path").read_text().strip("\n\0")
+        paths = [self.at(f"{folder}/{name}") for folder in (custom, "/lib/firmware") if folder]
+        return next((path.read_text() for path in paths if path.exists()), None)
+
+    def _rmmod(self, *arguments):
+        name, modules = arguments[-1], self.modules
+        if name not in modules:
+            return Result(1, f"rmmod: ERROR: Module {name} is not currently loaded")
+        if modules[name]["users"] or any(name in one["depends"] for one in modules.values()):
+            return Result(1, f"rmmod: ERROR: Module {name} is in use")
+        if modules[name]["hangs"]:
+            modules[name]["phase"] = "Unloading"
+            self._store(modules)
+            return Result(None, "")
+        del modules[name]
+        # Kept, so that the next load's folder has another inode, as in sysfs.
+        shutil.move(self.at(f"/sys/module/{name}"), self.at(f"/kernel/{uuid.uuid4()}"))
+        self._store(modules)
+        return Result(0, "")
+
+    def _index(self, kernel):
+        folder = self.at(f"/lib/modules/{kernel}")
+        paths = [*sorted(folder.glob("kernel/*.ko")), *sorted(folder.glob("updates/*/*.ko"))]
+        return {path.stem.replace("-", "_"): path for path in paths}
+
+    def _depmod(self, _all, kernel):
+        index, folder = self._index(kernel), self.at(f"/lib/modules/{kernel}")
+
+        def closure(name):
+            direct = kofile.parse(index[name].read_bytes()).depends
+            return [found for one in direct for found in (one, *closure(one))]
+
+        lines = [
+            f"{path.relative_to(folder)}: " + " ".join(str(index[one].relative_to(folder)) for one in closure(name))
+            for name, path in index.items()
+        ]
+        self.write(f"/lib/modules/{kernel}/modules.new", "\n".join(lines) + "\n").replace(folder / "modules.dep")
+        return Result(0, "")
+
+    def _modprobe(self, *arguments):
+        if arguments[0] in ("--dump-modversions", "--show-exports"):
+            module = kofile.parse(Path(arguments[1]).read_bytes())
+            symbols = module.versions if arguments[0] == "--dump-modversions" else module.exports
+            return Result(0, "".join(f"0x{crc:08x}\t{symbol}\n" for symbol, crc in symbols.items()))
+        name, *parameters = [word for word in arguments if not word.startswith("--")]
+        path = self._index(self.kernel).get(name)
+        if path is None:
+            return Result(1, f"modprobe: FATAL: Module {name} not found")
+        if name in self.modules:
+            return Result(0, "")
+        for dependency in kofile.parse(path.read_bytes()).depends:
+            self._modprobe(dependency)
+        return self._insmod(path, *parameters)
+
+    def _modinfo(self, *arguments):
+        module = kofile.parse(Path(arguments[-1]).read_bytes())
+        if "vermagic" in arguments:
+            return Result(0, module.vermagic + " \n")
+        return Result(0, f"name: {module.name}\n" + "".join(f"parm:   {one}:charp\n" for one in module.parameters))
+
+
+if __name__ == "__main__":
+    outcome = Machine(sys.argv[1]).run(sys.argv[2:])
+    print(outcome.output)
+    sys.exit(outcome.code)
