@@ -9,7 +9,7 @@
         argv:
           - ansible-playbook
           - --inventory={{ lab_folder }}/inventory.json
-          - --extra-vars={{ {'kernel_modules_manifests': lab_folder + '/fails.yaml'} | to_json }}
+          - --extra-vars=kernel_modules_manifests="{{ lab_folder }}/fails.yaml"
           - baremetal.kmod.apply
       register: upgrade
       changed_when: true

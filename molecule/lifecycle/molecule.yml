@@ -1,10 +1,11 @@
 ---
+# Molecule passes over every side effect, even one that names its playbook, unless side_effect.yml exists.
 scenario:
   test_sequence:
     - destroy
     - create
     - converge
-    - side_effect upgrade.yml
+    - side_effect
     - verify upgraded
     - side_effect fail_upgrade.yml
     - verify rolled_back

@@ -43,8 +43,8 @@ def create(fleet):
     for action, *paths in map(str.split, scenario["scenario"]["test_sequence"]):
         if action == "verify" and not all(any(Path(path).rglob("test_*.py")) for path in paths or ["tests"]):
             raise LabError(f"`verify {' '.join(paths)}` would find no test")
-        if action == "side_effect" and not all(Path(path).is_file() for path in paths or ["side_effect.yml"]):
-            raise LabError(f"`side_effect {' '.join(paths)}` would find no playbook")
+        if action == "side_effect" and not all(Path(path).is_file() for path in ["side_effect.yml", *paths]):
+            raise LabError(f"`side_effect {' '.join(paths)}` needs that playbook, and side_effect.yml too")
     _start(fleet, {"old-kernel": ("6.1", "root"), "new-kernel": ("6.12", "ops")}, with_cluster=True)
 
 
