@@ -7,6 +7,7 @@ from .nodes import find_node
 from .options import CLUSTER_OPTIONS, is_blank
 from .outcomes import read_outcomes
 from .pull_secrets import pull_secret
+from .records import is_record_paused
 from .sync import NodeResult, sync_nodes
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "connect",
     "find_node",
     "is_blank",
+    "is_record_paused",
     "pull_secret",
     "read_outcomes",
     "sync_nodes",

@@ -7,21 +7,31 @@ import random
 import ssl
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from ...module_utils._errors import KmodError
 from . import library
 
 Object = dict[str, Any]
+_E = TypeVar("_E", bound=KmodError)
 
 PAGE_SIZE = 500
 _JSON = "application/json"
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
-_METHODS = {"get": "GET", "list": "GET", "create": "POST", "patch": "PATCH"}
+_MERGE = "application/merge-patch+json"
+_APPLY = "application/apply-patch+yaml"
+_METHODS = {"get": "GET", "list": "GET", "create": "POST", "patch": "PATCH", "delete": "DELETE"}
 _LONGEST_ATTEMPT = 15.0
+# Server-side apply answers 500 to an object that does not fit its schema, which no retry cures.
+_MISSHAPEN = (
+    "failed to create typed patch object",
+    "failed to create manager for existing fields",
+    "failed to convert",
+)
+FIELD_MANAGER = "baremetal.kmod"
 
 
 class NotFoundError(KmodError):
@@ -32,8 +42,26 @@ class ConflictError(KmodError):
     """The object changed since it was read, so the write must be worked out anew."""
 
 
-class _ExistsError(KmodError):
-    pass
+class ExistsError(KmodError):
+    """An object of that name is there already."""
+
+
+class ForbiddenError(KmodError):
+    """The account lacks the right, or admission refused."""
+
+
+class InvalidError(KmodError):
+    """A 422. `causes` are the server's, each with `field`, `reason` and `message`."""
+
+    causes: Sequence[Object] = ()
+
+
+class OutageError(KmodError):
+    """The server gave no usable answer in time."""
+
+
+class EvictionRefusedError(KmodError):
+    """A disruption budget, or throttling, forbids it for now."""
 
 
 class _PassingError(Exception):
@@ -44,20 +72,24 @@ class _PassingError(Exception):
 
 @dataclass(frozen=True)
 class Ref:
-    """An object or a collection of the core API group."""
+    """An object or a collection. With no resource, the API group's own index."""
 
     resource: str
     name: str = ""
     namespace: str = ""
+    api: str = "v1"  # as in apiVersion
+    subresource: str = ""
 
     @property
     def path(self) -> str:
-        parts = [*(("namespaces", self.namespace) if self.namespace else ()), self.resource, self.name]
-        return "/api/v1/" + "/".join(quote(part, safe="") for part in parts if part)
+        scope = ("namespaces", self.namespace) if self.namespace else ()
+        root = "apis" if "/" in self.api else "api"
+        parts = [root, *self.api.split("/"), *scope, self.resource, self.name, self.subresource]
+        return "/" + "/".join(quote(part, safe="") for part in parts if part)
 
     def __str__(self) -> str:
         where = f" in namespace {self.namespace}" if self.namespace else ""
-        return (f"{self.resource}/{self.name}" if self.name else self.resource) + where
+        return ("/".join(filter(None, (self.resource, self.name, self.subresource))) or self.api) + where
 
 
 class Backoff:
@@ -93,33 +125,95 @@ class Client:
         self._last_answer = 0.0
         self._down = False
 
+    @property
+    def url(self) -> str:
+        return str(self._url)
+
     def get(self, ref: Ref, *, metadata_only: bool = False) -> Object:
         return self._request("get", ref, accept=_METADATA if metadata_only else _JSON)
 
-    def list_metadata(self, ref: Ref) -> Iterator[Object]:
-        query: dict[str, Any] = {"limit": PAGE_SIZE}
+    def find(self, ref: Ref, *, metadata_only: bool = False) -> Object | None:
+        try:
+            return self.get(ref, metadata_only=metadata_only)
+        except NotFoundError:
+            return None
+
+    def log(self, pod: Ref, container: str, lines: int, *, previous: bool = False) -> str:
+        query = {"container": container, "tailLines": lines, "limitBytes": 4096, "previous": str(previous).lower()}
+        return str(self._request("get", replace(pod, subresource="log"), accept="*/*", query=query)["text"])
+
+    def list_metadata(self, ref: Ref, *, labels: str = "", fields: str = "") -> Iterator[Object]:
+        return (item["metadata"] for item in self._list(ref, _METADATA_LIST, labels, fields))
+
+    def list_objects(self, ref: Ref, *, labels: str = "", fields: str = "") -> Iterator[Object]:
+        """`labels` and `fields` are selectors as kubectl takes them. With no namespace in `ref`, from all."""
+        return self._list(ref, _JSON, labels, fields)
+
+    def _list(self, ref: Ref, accept: str, labels: str, fields: str) -> Iterator[Object]:
+        selectors = {"labelSelector": labels, "fieldSelector": fields}
+        query: Object = {"limit": PAGE_SIZE, **{name: value for name, value in selectors.items() if value}}
         while query.get("continue") != "":
-            page = self._request("list", ref, accept=_METADATA_LIST, query=query)
+            page = self._request("list", ref, accept=accept, query=query)
             for item in page.get("items") or ():
                 item["metadata"].pop("managedFields", None)
-                yield item["metadata"]
+                yield item
             query["continue"] = page["metadata"].get("continue") or ""
 
-    def create(self, ref: Ref, body: Object) -> bool:
+    def create(self, ref: Ref, body: Object, *, dry_run: bool = False) -> bool:
         """False if an object of that name was there already."""
         try:
-            self._request("create", ref, body=body)
-        except _ExistsError:
+            self._request("create", ref, body=body, query=_writing(dry_run))
+        except ExistsError:
             return False
         return True
 
-    def patch_metadata(self, ref: Ref, metadata: Object) -> Object:
+    def apply(self, ref: Ref, body: Object, *, dry_run: bool = False) -> Object:
+        """Server-side apply, which takes over the fields that it names. It creates the object if need be."""
+        return self._request("patch", ref, body=body, query={**_writing(dry_run), "force": "true"}, sent_as=_APPLY)
+
+    def patch(self, ref: Ref, body: Object) -> Object:
         """A merge patch. With a resourceVersion in it, it raises ConflictError unless the object is still that."""
-        patched: Object = self._request("patch", ref, accept=_METADATA, body={"metadata": metadata})["metadata"]
+        return self._request("patch", ref, body=body, sent_as=_MERGE)
+
+    def patch_metadata(self, ref: Ref, metadata: Object) -> Object:
+        """Like `patch`, with only metadata going either way."""
+        answer = self._request("patch", ref, accept=_METADATA, body={"metadata": metadata}, sent_as=_MERGE)
+        patched: Object = answer["metadata"]
         return patched
 
+    def delete(self, ref: Ref, uid: str, *, resource_version: str = "", dry_run: bool = False) -> bool:
+        """False if that object is gone, even if a namesake is there; or if it is no longer at `resource_version`."""
+        conditions = {"uid": uid, **({"resourceVersion": resource_version} if resource_version else {})}
+        body = {"preconditions": conditions, "propagationPolicy": "Background", "dryRun": ["All"] * dry_run}
+        try:
+            self._request("delete", ref, body=body)
+        except (NotFoundError, ConflictError):
+            return False
+        return True
+
+    def evict(self, pod: Ref, uid: str, *, dry_run: bool = False) -> bool:
+        """False if that Pod is gone. Raises EvictionRefusedError at once, so that other Pods get their turn."""
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}, "dryRun": ["All"] * dry_run},
+        }
+        try:
+            self._request("create", replace(pod, subresource="eviction"), body=body)
+        except (NotFoundError, ConflictError):
+            return False
+        return True
+
     def _request(
-        self, verb: str, ref: Ref, *, accept: str = _JSON, body: Object | None = None, query: Object | None = None
+        self,
+        verb: str,
+        ref: Ref,
+        *,
+        accept: str = _JSON,
+        body: Object | None = None,
+        query: Object | None = None,
+        sent_as: str = _JSON,
     ) -> Object:
         url = self._url + ref.path + (f"?{urlencode(query)}" if query else "")
         started = time.monotonic()
@@ -127,17 +221,20 @@ class Client:
         backoff = Backoff(0 if self._down else self.timeout)
         while True:
             try:
-                return self._read(verb, ref, self._send(verb, url, accept, body, backoff.remaining))
+                return self._read(verb, ref, self._send(verb, url, (accept, sent_as), body, backoff.remaining))
             except _PassingError as error:
                 if not backoff.pause(error.retry_after):
                     self._down = self._last_answer < started
-                    raise self._error(verb, ref, f"{error}; gave up (api_timeout is {self.timeout:g} s)") from None
+                    raise self._error(
+                        verb, ref, f"{error}; gave up (api_timeout is {self.timeout:g} s)", OutageError
+                    ) from None
 
-    def _send(self, verb: str, url: str, accept: str, body: Object | None, remaining: float) -> Any:
+    def _send(self, verb: str, url: str, types: tuple[str, str], body: Object | None, remaining: float) -> Any:
+        accept, sent_as = types
         urllib3: Any = library.urllib3  # its 1.x has HTTPHeaderDict only here, where 2.x does not declare it
         headers = urllib3.response.HTTPHeaderDict({"Accept": accept, "User-Agent": "baremetal.kmod"})
         if body is not None:
-            headers["Content-Type"] = "application/merge-patch+json" if verb == "patch" else _JSON
+            headers["Content-Type"] = sent_as
         credentials = self._configuration.auth_settings().values()  # this also renews a token that has expired
         tokens = [("Authorization", (credential["value"] or "").strip()) for credential in credentials]
         for name, value in (*tokens, *self._headers):
@@ -173,24 +270,43 @@ class Client:
         code = response.status
         # Only the API server's own words are quoted: another server's page might echo the request's headers.
         cause = f"{code} {status.get('message') or response.reason}"
-        if code == 429 or code >= 500 or (code == 409 and verb != "patch" and status.get("reason") != "AlreadyExists"):
+        if code == 429 and status and ref.subresource == "eviction":
+            details = [each.get("message", "") for each in (status.get("details") or {}).get("causes") or ()]
+            raise self._error(verb, ref, " ".join([cause, *details]), EvictionRefusedError)
+        exists = status.get("reason") == "AlreadyExists"
+        contended = code == 409 and verb not in ("patch", "delete") and not (exists or ref.subresource)
+        if code == 429 or contended or (code >= 500 and not any(words in cause for words in _MISSHAPEN)):
             wait = response.headers.get("Retry-After", "")
             raise _PassingError(cause, float(wait) if wait.isdecimal() else 0)
         self._last_answer, self._down = time.monotonic(), False
-        if code < 300 and isinstance(answer, dict) and "metadata" in answer:
+        if code < 300 and ref.subresource == "log":
+            return {"text": response.data.decode(errors="replace")}
+        if code < 300 and isinstance(answer, dict) and ("metadata" in answer or "resources" in answer):
             return answer
         if code == 401:
-            raise self._error(verb, ref, "401 Unauthorized: the credential is missing, wrong or expired")
+            raise self._error(verb, ref, "401 Unauthorized: the credential is missing, wrong or expired", KmodError)
         if code == 403:
-            raise self._error(verb, ref, f"{cause}. The account needs the right to {verb} {ref.resource}.")
+            right = "/".join(filter(None, (ref.resource, ref.subresource)))
+            advice = f". The account needs the right to {verb} {right}." if not status or " cannot " in cause else ""
+            raise self._error(verb, ref, cause + advice, ForbiddenError)
         if code == 409:
-            raise self._error(verb, ref, cause, ConflictError if verb == "patch" else _ExistsError)
+            raise self._error(verb, ref, cause, ExistsError if exists else ConflictError)
+        if code == 404 and (status or ref.api != "v1"):  # an API group that is not served gets a plain page
+            raise self._error(verb, ref, cause, NotFoundError)
         if not status:
-            raise self._error(verb, ref, f"{cause}, which is not a Kubernetes API server's answer")
-        raise self._error(verb, ref, cause, NotFoundError if code == 404 else KmodError)
+            raise self._error(verb, ref, f"{cause}, which is not a Kubernetes API server's answer", KmodError)
+        if code == 422:
+            invalid = self._error(verb, ref, cause, InvalidError)
+            invalid.causes = (status.get("details") or {}).get("causes") or ()
+            raise invalid
+        raise self._error(verb, ref, cause, KmodError)
 
-    def _error(self, verb: str, ref: Ref, cause: str, kind: type[KmodError] = KmodError) -> KmodError:
+    def _error(self, verb: str, ref: Ref, cause: str, kind: type[_E]) -> _E:
         return kind(f"cannot {verb} {ref} at {self._url}: {cause}")
+
+
+def _writing(dry_run: bool) -> Object:
+    return {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict", **({"dryRun": "All"} if dry_run else {})}
 
 
 def _root_cause(error: BaseException) -> BaseException:

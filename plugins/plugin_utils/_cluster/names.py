@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
@@ -18,3 +19,11 @@ def is_subdomain(text: str) -> bool:
 def is_label_word(text: str) -> bool:
     """The form of a label's value, and of its name after the prefix."""
     return bool(_LABEL_WORD.fullmatch(text))
+
+
+def dns_safe(text: str) -> str:
+    """`text` if it is fit for an object's name. Otherwise a likeness with a hash, so that a_b and a-b stay apart."""
+    if is_subdomain(text):
+        return text
+    likeness = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    return f"{likeness}-{hashlib.sha256(text.encode()).hexdigest()[:6]}".lstrip("-")

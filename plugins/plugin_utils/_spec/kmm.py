@@ -11,16 +11,17 @@ from .modprobe import ARGS, Invocation, named_invocation, parameter_list, raw_in
 from .names import DNS_LABEL, FOLDER_IN_IMAGE, LABEL_TEXT, MODULE_NAME, OBJECT_NAME, PULL_POLICY, SELECTOR, check_length
 from .problems import Field
 from .references import IMAGE, PATH
-from .shapes import Anything, Boolean, Choice, Integer, ListOf, Record, Section, Shape, Text
+from .shapes import Anything, Boolean, Choice, Integer, ListOf, MapOf, Record, Section, Shape, Text
 from .tolerations import TOLERATIONS
-from .workloads import workload_shapes
+from .workloads import carried_annotations, workload_shapes
 
 GROUP = "kmm.sigs.x-k8s.io"
+PAUSED = "cluster.x-k8s.io/paused"
 
 _ONE, _MANY = "inTreeModuleToRemove", "inTreeModulesToRemove"
 _UNUSED_METADATA = """
-    annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers generateName generation
-    labels managedFields ownerReferences resourceVersion selfLink uid
+    creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers generateName generation
+    managedFields ownerReferences resourceVersion selfLink uid
 """
 
 
@@ -115,8 +116,11 @@ _SPEC = Record(
     },
     required=("selector",),
 )
+_MARKS = MapOf(Text(), Anything())
 _METADATA = Record(
-    {"name": OBJECT_NAME, "namespace": DNS_LABEL} | dict.fromkeys(_UNUSED_METADATA.split(), Anything()), ("name",)
+    {"name": OBJECT_NAME, "namespace": DNS_LABEL, "annotations": _MARKS, "labels": _MARKS}
+    | dict.fromkeys(_UNUSED_METADATA.split(), Anything()),
+    ("name",),
 )
 _MODULE = Record(
     {
@@ -148,8 +152,15 @@ def read_module(field: Field) -> Driver:
         loader=_loader(spec) if "moduleLoader" in spec else None,
         device_plugin=spec.get("devicePlugin"),
         dra=spec.get("dra"),
+        pod_annotations=carried_annotations(metadata) if "devicePlugin" in spec or "dra" in spec else {},
+        paused=any(PAUSED in (marks.value or ()) for marks in _sound_marks(metadata)),
         origin=field.place(),
     )
+
+
+def _sound_marks(metadata: Section) -> list[Field]:
+    """As written, since a key with no value counts too."""
+    return [metadata.field.child(name) for name in ("annotations", "labels") if metadata.get(name) is not None]
 
 
 def _loader(spec: Section) -> Loader:

@@ -111,6 +111,9 @@ class Driver:
     loader: Loader | None = None
     device_plugin: Workload | None = None
     dra: Dra | None = None
+    pod_annotations: dict[str, str] = field(default_factory=dict)
+    resources: tuple[KubernetesObject, ...] = field(default=(), repr=False)  # companions, which may be Secrets
+    paused: bool = False
     origin: str = field(default="", compare=False)
     search: tuple[Path, ...] = field(default=(), compare=False)  # where its relative paths are looked for
 

@@ -7,14 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from .commands import COMMANDS, ONE_COMMAND
+from .companions import COMPANIONS
 from .hardware import HARDWARE
 from .model import Driver
+from .names import LABEL_KEY
 from .shapes import Boolean, Choice, MapOf, Record, Section, Shape, Text
 
 _OF_DRIVER: dict[str, Shape] = {
     "state": Choice(("present", "absent", "previous")).described("Load it, remove it, or go back one build."),
     "activate": Choice(("live", "detached", "reboot")).described("When and how a change takes effect."),
     "hardware": HARDWARE.described("JMESPath over the node's facts; the node is selected if it finds something."),
+    "paused": Boolean().described("Leave it as it is, on nodes and in the cluster."),
+    "pod_annotations": MapOf(LABEL_KEY, Text(empty=True)).described("Annotations of its plugin's Pods."),
+    "resources": COMPANIONS.described("Kubernetes objects that come and go with it, such as a CSIDriver."),
 }
 _OF_SETTINGS: dict[str, Shape] = {
     "health_check": ONE_COMMAND.described("A command that must succeed after loading, or the change is undone."),

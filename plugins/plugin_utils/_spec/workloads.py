@@ -18,6 +18,15 @@ _VOLUME_SOURCES = """
     flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs persistentVolumeClaim photonPersistentDisk
     portworxVolume projected quobyte rbd scaleIO secret storageos vsphereVolume
 """
+_BOOKKEEPING = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "cluster.x-k8s.io/paused",
+    "meta.helm.sh/",
+    "helm.sh/",
+    "argocd.argoproj.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "reconcile.fluxcd.io/",
+)
 _HOST_PATH_TYPES = ("DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice")
 
 
@@ -67,6 +76,15 @@ _KMM_SPELLING = {
     "driver_name": "driverName",
     "device_classes": "deviceClasses",
 }
+
+
+def carried_annotations(metadata: Section) -> dict[str, str]:
+    """A Module's annotations, less those that tools keep about the Module itself, whose change would restart Pods."""
+    carried = {}
+    for key in metadata.get("annotations", {}):
+        if not key.startswith(_BOOKKEEPING):
+            carried[key] = _ANY_TEXT.read(metadata.field.child("annotations").child(key)) or ""
+    return carried
 
 
 def workload_shapes(*, native: bool) -> tuple[Shape, Shape]:

@@ -1,0 +1,58 @@
+"""The Kubernetes objects that a driver lists under `resources`. The API server judges all but their identity."""
+
+from __future__ import annotations
+
+import json
+
+from .model import KubernetesObject
+from .names import DNS_LABEL, LABEL_KEY, LABEL_VALUE
+from .problems import Field, shown
+from .shapes import ListOf, MapOf, Record, Schema, Shape, Text, unexpected
+
+_IDENTITY = {
+    "apiVersion": Text(r"(?:[a-z0-9][a-z0-9.-]*/)?v[a-z0-9]+", "an API version such as v1 or storage.k8s.io/v1"),
+    "kind": Text(r"[A-Z][A-Za-z0-9]*", "a kind such as CSIDriver"),
+    "metadata": Record(
+        {
+            "name": Text(r"(?!\.\.?$)[^/%\s]{1,253}", "an object's name"),
+            "namespace": DNS_LABEL,
+            "labels": MapOf(LABEL_KEY, LABEL_VALUE),
+            "annotations": MapOf(LABEL_KEY, Text(empty=True)),
+        },
+        required=("name",),
+    ),
+}
+
+
+class _Companion(Shape):
+    def _read(self, field: Field) -> KubernetesObject | None:
+        if not isinstance(field.value, dict):
+            raise unexpected("a Kubernetes object", field.value)
+        problems = len(field.findings.errors)
+        for name, shape in _IDENTITY.items():
+            if field.value.get(name) is None:
+                field.child(name).error("is required")
+            else:
+                shape.read(field.child(name))
+        try:
+            json.dumps(field.value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("holds a date or another value that JSON lacks; put it in quotes") from None
+        return field.value if len(field.findings.errors) == problems else None
+
+    def _schema(self) -> Schema:
+        return Record(_IDENTITY, tuple(_IDENTITY)).schema() | {"additionalProperties": True}
+
+
+def _each_once(objects: tuple[KubernetesObject, ...]) -> tuple[KubernetesObject, ...]:
+    seen = set()
+    for each in objects:
+        group, metadata = each["apiVersion"].rpartition("/")[0], each["metadata"]
+        identity = (group, each["kind"], metadata.get("namespace"), metadata["name"])
+        if identity in seen:
+            raise ValueError(f"lists the {each['kind']} {shown(metadata['name'])} twice")
+        seen.add(identity)
+    return objects
+
+
+COMPANIONS = ListOf(_Companion(), most=100).then(_each_once)
