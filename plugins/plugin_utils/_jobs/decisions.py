@@ -87,11 +87,8 @@ class Decider:
             return Decision(key, state=_UNSELECTED[selection.answer], message=message, failed=unknown)
         if state == "previous":
             return Decision(key, Wish(key, state, activate=activate))
-        if driver.device_plugin or driver.dra or driver.loader is None:
-            raise KmodError(
-                f"{driver.name}: this release loads modules, and cannot deploy a device plugin or DRA driver "
-                f"({driver.origin}). Take that section out, and deploy it by other means."
-            )
+        if driver.loader is None:
+            return Decision(key, state="no-loader")
         return Decision(key, Wish(key, builds=self._builds(driver), activate=activate))
 
     def _select(self, driver: _spec.Driver) -> _spec.Selection:

@@ -229,9 +229,3 @@ def test_no_mapping_fails_the_host_unless_it_is_to_be_skipped(rig):
     assert rig.machine.modules == {}
     outcome = rig.succeed(entry, rig.driver("lab_solo", "v1"), unmapped="skip")
     assert [one.state for one in outcome.drivers] == ["no-mapping", "loaded"]
-
-
-def test_a_device_plugin_is_a_clear_error(rig):
-    outcome = rig.apply(rig.nic("v1", device_plugin={"container": {"image": "example.com/plugin:1"}}))
-    assert "cannot deploy a device plugin" in outcome.message
-    assert rig.machine.modules == {}
