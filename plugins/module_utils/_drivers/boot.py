@@ -7,7 +7,7 @@ from typing import Dict, List, Optional, Sequence, Tuple
 from .._errors import KmodError
 from .._kernel.loaded import loaded_modules
 from .._kernel.node import Node
-from . import documents, files, guard, housekeeping, layout, selinux, store, transaction
+from . import documents, files, gates, guard, housekeeping, layout, selinux, store, transaction
 from .goals import Goal, bystander, groups, is_stored
 from .kernel_steps import write_receipt
 from .observed import Observed, observe
@@ -53,6 +53,7 @@ class Boot:
                         self._try({key: None}, observe(node), early=True)
             observed = observe(node)
         self._note_attempt(_unproven(observed.session.running, observed))
+        gates.correct(node, observed)
 
     def check(self) -> None:
         try:

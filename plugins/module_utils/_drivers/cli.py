@@ -8,7 +8,7 @@ from typing import Sequence
 
 from .._errors import KmodError
 from .._kernel.node import DEFAULT_TIMEOUT, Node
-from . import detached, housekeeping
+from . import detached, gates, housekeeping
 from .boot import Boot
 from .lock import locked
 from .transaction import explain
@@ -40,7 +40,9 @@ def _run(node: Node, command: str) -> tuple[list[str], bool]:
         return [*(line for result in report.results for line in result.steps), *report.errors()], bool(report.errors())
     with locked(node):
         if command == "recover":
-            return housekeeping.mend(node), False
+            notes = housekeeping.mend(node)
+            gates.correct(node)
+            return notes, False
         boot = Boot(node)
         if command == "boot":
             boot.load()

@@ -6,7 +6,7 @@ import os
 import shutil
 
 from .._kernel.node import Node
-from . import bootunit, files, layout, store, transaction
+from . import bootunit, files, gates, layout, store, transaction
 from .plan import wants_boot_unit
 from .state import State
 
@@ -36,6 +36,7 @@ def _keep_evidence(node: Node) -> None:
 
 def tidy(node: Node) -> None:
     """Removes all that the state no longer calls for: after the last driver, everything."""
+    gates.correct(node)
     state, faults = store.load_state(node)
     if faults or transaction.is_interrupted(node):
         return

@@ -16,6 +16,7 @@ VOLATILE_JOURNAL = f"{RUN}/journal.json"
 PROGRESS = f"{RUN}/progress"
 BOOTING = f"{RUN}/booting"
 RULES = "/run/modprobe.d"
+GATES = "/run/baremetal-kmod-ready"
 
 # These outlive the removal of the last driver, for as long as it is under way.
 LOCK = "/run/baremetal-kmod.lock"
@@ -39,6 +40,10 @@ def rules_path(key: str) -> str:
 
 def script_path(key: str) -> str:
     return f"{LOAD_SCRIPTS}/{key.replace('/', '.')}"
+
+
+def gate_path(key: str) -> str:
+    return f"{GATES}/{key.replace('/', '.')}"
 
 
 def object_path(digest: str) -> str:

@@ -48,6 +48,7 @@ class Observed:
     damage: Tuple[str, ...] = ()
     boot_unit_whole: bool = False
     leftovers: bool = False
+    gates: Tuple[str, ...] = ()  # paths
 
     def place(self, path: str) -> Place:
         return self.places.get(path) or Place(path)
@@ -125,6 +126,7 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
         damage=damage,
         boot_unit_whole=bootunit.is_whole(node),
         leftovers=bool(objects - needed) or (state == State() and node.exists(layout.STORE)),
+        gates=tuple(f"{layout.GATES}/{name}" for name in node.names_in(layout.GATES)),
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Iterable, Mapping, Sequence
 
 from .._errors import KmodError
-from . import documents, layout
+from . import documents, gates, layout
 from .fitness import check_fitness
 from .goals import Goal, Wish, bystander, goal_of, groups, is_stored
 from .handshake import AwaitController
@@ -158,7 +158,7 @@ def upkeep(observed: Observed) -> list[str]:
         lines.append("renew the boot units")
     if observed.leftovers:
         lines.append("collect unused files in the store")
-    return lines
+    return lines + gates.corrections(observed)
 
 
 def wants_boot_unit(state: State) -> bool:
