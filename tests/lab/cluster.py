@@ -1,4 +1,4 @@
-"""A real etcd and kube-apiserver on loopback. No kubelet runs, so Nodes are only objects."""
+"""A real control plane on loopback. Until a kubelet joins it, Nodes are only objects."""
 
 import fcntl
 import json
@@ -15,6 +15,10 @@ from tests.lab.host import Daemon, LabError, cache_folder, free_port, wait_until
 KUBERNETES = "1.34"
 PROGRAMS = ("etcd", "kube-apiserver", "kubectl")
 PACKAGES = ("etcd", f"kubernetes-server={KUBERNETES}", f"kubernetes-client={KUBERNETES}")
+CONTROLLERS = (
+    *("daemonset", "deployment", "replicaset", "disruption", "garbagecollector"),
+    *("namespace", "nodelifecycle", "serviceaccount", "root-ca-cert-publisher"),
+)
 CONDA_CLIENTS = ("micromamba", "mamba", "conda")
 
 
@@ -38,6 +42,14 @@ def programs() -> dict[str, str]:
             _run([client, "create", "-y", "-q", "-p", _prefix(), "--override-channels", "-c", "conda-forge", *PACKAGES])
             (_prefix() / "complete").touch()
     return _installed()
+
+
+def program(name) -> Path:
+    """Another of Kubernetes' programs, from the same release as the API server."""
+    path = Path(programs()["kube-apiserver"]).with_name(name)
+    if not path.exists():
+        raise LabError(f"the lab needs {name} beside kube-apiserver, in {path.parent}")
+    return path
 
 
 def _prefix():
@@ -103,6 +115,25 @@ class Cluster:
         self.write_kubeconfig(self.kubeconfig, self.token)
         return self
 
+    def start_controllers(self):
+        """The controller manager and the scheduler, which Pods need."""
+        shared = {"kubeconfig": self.kubeconfig, "leader-elect": "false", "secure-port": 0}
+        own = {
+            "controllers": ",".join(CONTROLLERS),
+            "root-ca-file": self.ca_cert,
+            # An emulated node on a busy machine is slow, not lost.
+            "node-monitor-grace-period": "10m",
+        }
+        self._launch("kube-controller-manager", {**shared, **own})
+        self._launch("kube-scheduler", shared)
+        return self
+
+    def node_credential(self, name) -> str:
+        """The certificate and key of a kubelet, in one PEM text."""
+        new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "-"]
+        issuer = ["-CA", self.client_cert, "-CAkey", self.client_key, "-addext", "basicConstraints=CA:FALSE"]
+        return _run(["openssl", "req", "-x509", *new_key, *issuer, "-subj", f"/O=system:nodes/CN=system:node:{name}"])
+
     def stop(self):
         while self._daemons:
             self._daemons.pop().stop(timeout=2)
@@ -148,9 +179,9 @@ class Cluster:
         found = self.request("GET", f"/api/v1/events?fieldSelector=involvedObject.kind=Node,involvedObject.name={name}")
         return sorted(found["items"], key=lambda event: int(event["metadata"]["resourceVersion"]))
 
-    def _launch(self, program, flags):
-        argv = [self._programs[program], *(f"--{flag}={value}" for flag, value in flags.items())]
-        self._daemons.append(Daemon(argv, self.folder / f"{program}.log").start())
+    def _launch(self, name, flags):
+        argv = [self._programs.get(name) or program(name), *(f"--{flag}={value}" for flag, value in flags.items())]
+        self._daemons.append(Daemon(argv, self.folder / f"{name}.log").start())
 
     def _start_etcd(self):
         clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -190,6 +221,12 @@ class Cluster:
             "service-account-signing-key-file": key,
             "service-cluster-ip-range": "10.96.0.0/24",
             "endpoint-reconciler-type": "none",
+            "allow-privileged": "true",
+            "enable-admission-plugins": "NodeRestriction",
+            # Only the lab's own kubelets have such an address, and it is on loopback.
+            "kubelet-preferred-address-types": "ExternalDNS",
+            "kubelet-client-certificate": self.client_cert,
+            "kubelet-client-key": self.client_key,
             # With no kubelet and no controller, nothing would lift a new Node's not-ready taint.
             "disable-admission-plugins": "TaintNodesByCondition",
         }

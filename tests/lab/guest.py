@@ -161,6 +161,13 @@ class Guest:
             self._transfer(f"cat {shlex.quote(str(remote))}", input=b"", stdout=file)
         return Path(local)
 
+    def forward(self, inward=(), outward=()):
+        """Join ports of this machine's loopback to the same ports of the guest's, until the guest stops."""
+        self.run("true")
+        sides = (("L", inward), ("R", outward))
+        tunnels = [f"-{side}127.0.0.1:{port}:127.0.0.1:{port}" for side, ports in sides for port in ports]
+        call(*self._ssh_command("-Oforward", *tunnels), cwd=self.folder)
+
     def console(self) -> str:
         """The serial console of every boot so far."""
         return self._console.read_text(errors="replace") if self._console.exists() else ""

@@ -54,10 +54,11 @@ class Registry:
                 archive.add(child, child.name)
         return self.push_layers({"amd64": [layer.getvalue()]}, name)
 
-    def push_layers(self, layers_by_architecture, name, *options):
+    def push_layers(self, layers_by_architecture, name, *options, config=None):
         """Push plain tar layers; several architectures make an index. `options` go to `skopeo copy`."""
         with tempfile.TemporaryDirectory() as scratch:
-            layout, digest_file = write_layout(Path(scratch, "layout"), layers_by_architecture), Path(scratch, "digest")
+            layout = write_layout(Path(scratch, "layout"), layers_by_architecture, config)
+            digest_file = Path(scratch, "digest")
             login = [f"--dest-creds={user}:{password}" for user, password in self.users.items()][:1]
             flags = ["--all", "--dest-tls-verify=false", f"--digestfile={digest_file}", *login, *options]
             _run("skopeo", "--insecure-policy", "copy", *flags, f"oci:{layout}", f"docker://{self.address}/{name}")
@@ -104,7 +105,7 @@ class Registry:
         return {"certificate": str(certificate), "key": str(key)}
 
 
-def write_layout(folder, layers_by_architecture):
+def write_layout(folder, layers_by_architecture, config=None):
     """Write an OCI layout that holds one image, or one index if there are several architectures."""
     blobs = folder / "blobs/sha256"
     blobs.mkdir(parents=True, exist_ok=True)
@@ -123,8 +124,8 @@ def write_layout(folder, layers_by_architecture):
         platform = {"os": "linux", "architecture": architecture}
         layers = [store("layer.v1.tar", content) for content in contents]
         rootfs = {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]}
-        config = store("config.v1+json", {**platform, "rootfs": rootfs})
-        images.append({**document("manifest.v1+json", config=config, layers=layers), "platform": platform})
+        stored = store("config.v1+json", {**platform, "rootfs": rootfs, **({"config": config} if config else {})})
+        images.append({**document("manifest.v1+json", config=stored, layers=layers), "platform": platform})
     top = images[0] if len(images) == 1 else document("index.v1+json", manifests=images)
     (folder / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [top]}))
     (folder / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
