@@ -8,7 +8,8 @@ description:
     files that the node lacks.
   - Checks everything first. A change then completes or is undone, with its firmware and in-tree drivers.
   - Needs root on the node. With nothing to change it makes one module execution.
-  - Reads the host's Node, if a cluster is asked for, but never writes to it. M(baremetal.kmod.node_sync) does that.
+  - With a cluster, it frees a device before it unloads the driver. It drops the ready label, waits for the plugin's
+    Pod to go, and labels again afterwards. M(baremetal.kmod.node_sync) does all other labelling.
 author: baremetal.kmod contributors
 extends_documentation_fragment:
   - baremetal.kmod.input
@@ -94,6 +95,38 @@ options:
     description: Ask the registry about every tag again, whatever the pull policy, and about images that were missing.
     type: bool
     default: false
+  agent:
+    description: Whether a timer looks after the node between runs. V(keep) leaves that as it is.
+    type: str
+    choices: [keep, present, absent]
+    default: keep
+  agent_repair:
+    description: Whether the agent repairs drift. It never unloads a module that is in use.
+    type: bool
+    default: true
+  agent_labels:
+    description: Whether the agent corrects its Node's ready labels, with the kubelet's credential.
+    type: bool
+    default: true
+  agent_interval:
+    description: Seconds between the agent's runs, from 10 to 86400.
+    type: int
+    default: 300
+  agent_kubeconfig:
+    description: The kubelet's kubeconfig on the node. By default that of kubeadm, k3s or RKE2.
+    type: str
+  paused:
+    description: Leave the node as it is, and report its drivers as V(paused).
+    type: bool
+    default: false
+  label_prefix:
+    description: The prefix of the Node's ready and C(version-module) labels.
+    type: str
+    default: kmm.node.kubernetes.io
+  plugin_timeout:
+    description: Seconds to wait for a device plugin's Pod to go, once the ready label is dropped.
+    type: int
+    default: 120
   fail_on_error:
     description: If V(false), a failed or unreachable host goes on, so that its labels can follow. See RV(error).
     type: bool

@@ -40,3 +40,4 @@ class ClusterNode:
     name: str
     labels: dict[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
+    paused: bool = False

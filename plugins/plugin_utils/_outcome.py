@@ -17,7 +17,7 @@ class DriverOutcome:
     name: str
     namespace: str
     # loaded, absent, missing, outdated, drifted, reboot-pending, reboot-needed, rolled-back, failed,
-    # not-selected, held, no-mapping, unlisted or unknown
+    # not-selected, held, paused, no-loader, no-mapping, unlisted or unknown
     state: str
     # Read from the kernel after the run: a whole build of this driver runs. None if that cannot be known.
     ready: bool | None = None
@@ -28,6 +28,10 @@ class DriverOutcome:
     failed: bool = False
     message: str = ""
     steps: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -52,3 +56,4 @@ class Outcome:
     steps: tuple[str, ...] = ()  # the drivers' and the node's own, such as a repair or a reboot
     drivers: tuple[DriverOutcome, ...] = ()
     reboot: RebootOutlook = RebootOutlook()
+    rollout: str = ""  # in a rollout: unchanged, waiting, changing, updated, failed, skipped or rolled-back

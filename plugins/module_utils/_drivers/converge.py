@@ -6,7 +6,7 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 from .._errors import KmodError
 from .._kernel.intree import InTree
 from .._kernel.node import Node
-from . import bootunit, guard, housekeeping, layout, runtime, selinux, store, transaction, verify
+from . import agent_units, bootunit, guard, housekeeping, layout, runtime, selinux, store, transaction, verify
 from .goals import Wish, builds_in, goal_of, is_stored
 from .kernel_steps import Load
 from .lock import locked
@@ -22,6 +22,8 @@ class Request:
     policy: Policy = Policy()
     archive: str = ""  # the objects that the node lacks
     ticket: str = ""  # names a detached run
+    stage_only: bool = False  # store and check all, and leave the change to a later request
+    users_leave: bool = False  # the processes that use a module will have gone by then
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def converge(node: Node, request: Request, check_mode: bool = False, apart: bool
             run.all(apart)
         except (KmodError, OSError) as error:
             run.report.error = unchanged(transaction.explain(error))
-        if not check_mode and not run.report.must_detach:
+        # No record refers to staged objects yet, so tidying would collect them.
+        staged = run.report.must_detach or (request.stage_only and not run.report.errors())
+        if not check_mode and not staged:
             try:
                 housekeeping.tidy(node)
             except OSError as error:
@@ -111,6 +115,10 @@ class _Run:
             return
         if self.check_mode:
             report.results = [Result(one.keys, one.lines(), one.loads, one.deferred) for one in changes]
+            report.upkeep += agent_units.changes(self.request.policy.agent, observed.state.agent)
+            return
+        if self.request.stage_only:
+            agent_units.hold_labels(node, observed.state.agent)
             return
         self._prepare(changes, observed)
         if not apart and any(change.detached for change in changes):
@@ -118,6 +126,10 @@ class _Run:
             return
         for change in changes:
             self._execute(change, stale=any(result.steps for result in report.results))
+        try:
+            report.upkeep += agent_units.configure(node, self.request.policy.agent)
+        except (KmodError, OSError) as error:
+            report.error = f"cannot set the node agent up: {transaction.explain(error)}"
 
     def _look(self) -> Observed:
         return observe(self.node, builds_in(self.wishes))
@@ -179,7 +191,9 @@ class _Run:
                 changes.append(plan(goals, observed, self.request.policy))
                 self._verify(changes[-1], observed)
                 self.report.warnings += changes[-1].warnings
-                self.report.warnings += guard.check_unloads(self.node, changes[-1], observed)
+                self.report.warnings += guard.check_unloads(
+                    self.node, changes[-1], observed, users_leave=self.request.users_leave
+                )
             except KmodError as error:
                 keys = tuple(goal.key for goal in goals if not goal.keeps_pending)
                 self.report.results.append(Result(keys, error=unchanged(str(error))))

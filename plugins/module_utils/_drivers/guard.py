@@ -15,7 +15,9 @@ from .state import name_of
 _SYSTEM_MOUNTS = ("/", "/usr", "/var", "/var/lib")
 
 
-def check_unloads(node: Node, change: Change, observed: Observed, local: bool = False) -> list[str]:
+def check_unloads(
+    node: Node, change: Change, observed: Observed, local: bool = False, users_leave: bool = False
+) -> list[str]:
     """Gives warnings. `local`: the node itself is acting, at boot, and no connection is at stake."""
     unloads = [step for step in change.steps if isinstance(step, Unload)]
     if not unloads:
@@ -24,7 +26,8 @@ def check_unloads(node: Node, change: Change, observed: Observed, local: bool = 
     usage, warnings = Usage(node), []
     vital = {} if local or change.detached else lifelines(node)
     for step in unloads:
-        refusal = _system_refusal(step.name, usage, vital) or _use_refusal(node, step, change, observed, usage)
+        refusal = _system_refusal(step.name, usage, vital)
+        refusal = refusal or _use_refusal(node, step, change, observed, usage, users_leave)
         refusal = refusal or _undo_refusal(step, change, observed)
         if refusal:
             raise KmodError(f"{who}: cannot unload {step.name}: {refusal}")
@@ -44,7 +47,9 @@ def _system_refusal(name: str, usage: Usage, vital: dict[str, str]) -> str | Non
     return None
 
 
-def _use_refusal(node: Node, step: Unload, change: Change, observed: Observed, usage: Usage) -> str | None:
+def _use_refusal(
+    node: Node, step: Unload, change: Change, observed: Observed, usage: Usage, users_leave: bool
+) -> str | None:
     loaded = observed.loaded[step.name]
     if loaded.phase != "Live":
         return f"it is stuck {loaded.phase.lower()}. Reboot needed; `activate: reboot` stages the change for it."
@@ -57,7 +62,8 @@ def _use_refusal(node: Node, step: Unload, change: Change, observed: Observed, u
     staying = [holder for holder in loaded.holders if holder not in leaving]
     # A leaving module may hold this one more than once, and nothing tells such holds from a process's.
     unexplained = loaded.references > len(loaded.holders) and (not loaded.holders or usage.processes(step.name))
-    if staying or usage.mount_points(step.name) or (unexplained and not step.force):
+    used = usage.mount_points(step.name) or (unexplained and not step.force)
+    if staying or (used and not users_leave):
         remedy = f"Add {', '.join(staying)} to `replaces`" if staying else "End that use, perhaps in `pre_unload`"
         return f"{holders.describe(node, step.name, loaded, leaving)}. {remedy}, or set `activate: reboot`."
     return None

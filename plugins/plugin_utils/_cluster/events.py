@@ -17,7 +17,7 @@ MAX_PENDING = 32
 _MAX_FAILURES = 8
 _MAX_MESSAGE = 1000
 # Seeing one of these, as a status run does, is no sign that a failure was cured.
-_UNSETTLED = frozenset({"unknown", "missing", "outdated", "drifted", "reboot-needed", "no-mapping", "held"})
+_UNSETTLED = frozenset({"unknown", "missing", "outdated", "drifted", "reboot-needed", "no-mapping", "held", "paused"})
 
 
 def note_transitions(
@@ -50,8 +50,9 @@ def note_transitions(
                 events.append(_event(node, module, "ModuleLoaded", "loaded into the kernel", running_version(driver)))
                 loads[module] = events[-1].name.rpartition(".")[2]
         elif driver.ready is False:
-            loads.pop(module, None)
-            if ready in before and ready not in after:
+            # The label may have been dropped already, to free the device.
+            announced = loads.pop(module, None) is not None
+            if (announced or ready in before) and ready not in after:
                 events.append(_event(node, module, "ModuleUnloaded", "unloaded from the kernel"))
     return Ledger(loads=loads, failures=failures, pending=(*ledger.pending, *events)[-max(MAX_PENDING, len(events)) :])
 

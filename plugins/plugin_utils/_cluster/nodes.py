@@ -10,7 +10,9 @@ from collections.abc import Iterable, Sequence
 from ...module_utils._errors import KmodError
 from .._models import ClusterNode, Taint
 from .client import Client, NotFoundError, Object, Ref
+from .cordons import ROLLOUT_KEY
 from .names import is_subdomain
+from .records import is_paused
 
 NODES = Ref("nodes")
 ADVICE = "Set kernel_modules_node_name for this host to its name in `kubectl get nodes`."
@@ -82,9 +84,11 @@ def read_node(client: Client, names: Sequence[str], *, metadata_only: bool = Fal
 def find_node(client: Client, names: Sequence[str]) -> ClusterNode:
     """`names` are the configured name, then the machine's own. One request if the first is exact."""
     node = read_node(client, names)
-    taints = node.get("spec", {}).get("taints") or ()
+    # Our own taint must not hold back the change that it is there for.
+    taints = [taint for taint in node.get("spec", {}).get("taints") or () if taint["key"] != ROLLOUT_KEY]
     return ClusterNode(
         name=node["metadata"]["name"],
         labels=node["metadata"].get("labels") or {},
         taints=tuple(Taint(taint["key"], taint.get("value", ""), taint["effect"]) for taint in taints),
+        paused=is_paused(node["metadata"]),
     )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...module_utils._drivers.converge import Report, unchanged
@@ -13,15 +14,25 @@ from ...module_utils._errors import KmodError
 from .. import _cluster, _spec
 from .._images import Images
 from .._outcome import DriverOutcome, Outcome, RebootOutlook
+from .._waiting import interrupts_deferred
 from .decisions import Decider, Decision
 from .delivery import Delivery, inspect
+from .freeing import Freeing
 from .link import Link, UnreachableError
+from .node_agent import agent_for, pause_agent
 from .options import Options
+from .site import Site
 from .verdict import foresee, judge
 
 
 def apply(
-    spec: _spec.Spec, options: Options, link: Link, images: Images, connect: Callable[[], _cluster.Client | None]
+    spec: _spec.Spec,
+    options: Options,
+    link: Link,
+    images: Images,
+    connect: Callable[[], _cluster.Client | None],
+    free_with: Callable[[Options, Site], Freeing] = Freeing,
+    imposed: Sequence[Wish] | None = None,
 ) -> tuple[Outcome, Outcome | None]:
     """The outcome and, in check mode, what it would be. A failure is an outcome like any other."""
     blank = Outcome(options.host, options.node_name or options.host, warnings=spec.warnings)
@@ -31,8 +42,10 @@ def apply(
         unknown = tuple(DriverOutcome(driver.name, driver.namespace, "unknown") for driver in spec.drivers)
         return failure(replace(blank, drivers=unknown), error), None
     observed = inspection.observed
-    decider = Decider(spec, options, images, connect, observed, inspection.facts)
-    decisions = [_explained(decision) for decision in decider.decide()]
+    site = Site(connect, (blank.node_name, inspection.facts["hostname"]))
+    decider = Decider(spec, options, images, site, observed, inspection.facts)
+    decided = decider.decide() if imposed is None else decider.impose(imposed)
+    decisions = [_explained(decision) for decision in decided]
     blank = replace(
         blank,
         hostname=inspection.facts["hostname"],
@@ -40,17 +53,25 @@ def apply(
         architecture=observed.machine,
         warnings=(*spec.warnings, *decider.warnings, *_remarks(spec, decisions, options, observed)),
     )
+    options = replace(options, agent=agent_for(options.agent, decisions, observed))
+    freeing = free_with(options, site)
+    freeing.first_seen = observed
+    freeing.frozen = [decision.key for decision in decisions if decision.state in ("paused", "held")]
+    if options.paused or (site.node and site.node.paused):
+        return judge(blank, decisions, pause_agent(link, options, observed), observed), None
     wishes = [decision.wish for decision in decisions if decision.wish]
     if options.state != "query" and any(decision.failed for decision in decisions):
         # Nothing that was asked for is done, but a change that was cut short does not wait for good input.
         wishes = []
         if not observed.interrupted:
             return judge(blank, decisions, Report(), observed), None
-    try:
-        report = Delivery(link, images, options).deliver(wishes, inspection)
-    except KmodError as error:
-        return _lost(judge(blank, decisions, Report(), observed), wishes, error, options, observed), None
-    outcome = judge(blank, decisions, report, report.observed or observed)
+    with interrupts_deferred() if site.node and not options.dry else contextlib.nullcontext():
+        try:
+            report = Delivery(link, images, options, freeing).deliver(wishes, inspection)
+        except KmodError as error:
+            lost = _lost(judge(blank, decisions, Report(), observed), wishes, error, options, observed)
+            return freeing.label_again(lost), None
+        outcome = freeing.label_again(judge(blank, decisions, report, report.observed or observed))
     if options.state == "query":
         drivers = tuple(replace(driver, changed=False, reloaded=False) for driver in outcome.drivers)
         warnings = (*outcome.warnings, *(f"the next apply will {line}" for line in report.upkeep or upkeep(observed)))
@@ -60,6 +81,10 @@ def apply(
 
 def failure(outcome: Outcome, error: KmodError) -> Outcome:
     return replace(outcome, failed=True, unreachable=isinstance(error, UnreachableError), message=str(error))
+
+
+def also_failed(outcome: Outcome, message: str) -> Outcome:
+    return replace(outcome, failed=True, message="\n".join(filter(None, (outcome.message, message))))
 
 
 def _explained(decision: Decision) -> Decision:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,12 +12,14 @@ from ...module_utils._drivers.fitness import check_fitness
 from ...module_utils._drivers.goals import Wish, is_stored
 from ...module_utils._drivers.model import Payload
 from ...module_utils._drivers.observed import Observed
-from ...module_utils._drivers.state import Build, is_driver
+from ...module_utils._drivers.plan import has_work
+from ...module_utils._drivers.state import Build, is_driver, name_of
 from ...module_utils._errors import KmodError
 from .. import _cluster, _spec
 from .._images import ImageNotFoundError, Images
 from .._models import ClusterNode, Source
 from .options import Options
+from .site import Site
 
 _ARCHIVES = ("oci:", "oci-archive:", "docker-archive:")
 _UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
@@ -37,7 +39,7 @@ class Decider:
     spec: _spec.Spec
     options: Options
     images: Images
-    connect: Callable[[], _cluster.Client | None]
+    site: Site
     observed: Observed
     facts: Mapping[str, Any]
 
@@ -45,14 +47,23 @@ class Decider:
         self.warnings: list[str] = []
 
     def decide(self) -> list[Decision]:
-        listed = [self._decide_safely(driver) for driver in self.spec.drivers]
+        listed = [
+            self._unless_paused(driver.key, partial(self._decide_safely, driver), driver.paused)
+            for driver in self.spec.drivers
+        ]
         keys = {decision.key for decision in listed}
         return listed + [self._unlisted(key) for key in self.observed.drivers() if is_driver(key) and key not in keys]
+
+    def impose(self, wishes: Sequence[Wish]) -> list[Decision]:
+        """These wishes in place of the input's. Every other driver stays as it is."""
+        given = [self._unless_paused(wish.key, partial(Decision, wish.key, wish)) for wish in wishes]
+        others = set(filter(is_driver, self.observed.drivers())) - {wish.key for wish in wishes}
+        return given + [self._unless_paused(key, partial(Decision, key)) for key in sorted(others)]
 
     def _unlisted(self, key: str) -> Decision:
         record = self.observed.state.next_record(key)
         if self.options.prune:
-            return Decision(key, Wish(key, "absent", activate=self.options.activate))
+            return self._unless_paused(key, partial(Decision, key, Wish(key, "absent", activate=self.options.activate)))
         if (
             not self.spec.drivers
             and self.options.state == "query"
@@ -83,36 +94,55 @@ class Decider:
             return Decision(key, Wish(key, "absent", activate=activate))
         if selection.answer != "yes":
             unknown = selection.answer == "unknown"
-            message = f"{driver.name}: {selection.reason}" + (f": {self._node[1]}" if unknown else "")
+            message = f"{driver.name}: {selection.reason}" + (f": {self.site.error}" if unknown else "")
             return Decision(key, state=_UNSELECTED[selection.answer], message=message, failed=unknown)
         if state == "previous":
             return Decision(key, Wish(key, state, activate=activate))
         if driver.loader is None:
             return Decision(key, state="no-loader")
+        if label := self._version_held_at(driver):
+            message = f"{driver.name}: it is held by the label {label}, which does not name {driver.version}"
+            return Decision(key, state="held", message=message)
         return Decision(key, Wish(key, builds=self._builds(driver), activate=activate))
 
     def _select(self, driver: _spec.Driver) -> _spec.Selection:
-        # The Node is read only for a driver that depends on it.
         selection = _spec.select(driver, self.facts, None, None)
         if selection.answer != "unknown":
             return selection
-        node = self._node[0]
+        node = self._node
         return _spec.select(driver, self.facts, node.labels, node.taints) if node else selection
 
     @cached_property
-    def _client(self) -> _cluster.Client | None:
-        return self.connect()
+    def _node(self) -> ClusterNode | None:
+        """None if it could not be read. Without a cluster, one is made up from the machine."""
+        if self.site.node or self.site.error:
+            return self.site.node
+        return ClusterNode(self.site.names[0], {**_spec.node_labels(self.facts), **self.options.node_labels})
 
-    @cached_property
-    def _node(self) -> tuple[ClusterNode | None, str]:
-        """The Node, or why it could not be read. Without a cluster, one is made up from the machine."""
-        name = self.options.node_name or self.options.host
+    def _version_held_at(self, driver: _spec.Driver) -> str:
+        """KMM's ordered upgrade: the label that names another version, if there is one."""
+        label = f"{self.options.label_prefix}/version-module.{driver.namespace}.{driver.name}"
+        named = self._node.labels.get(label) if self._node and driver.version else None
+        return "" if named in (None, driver.version) else f"{label}={named}"
+
+    def _unless_paused(self, key: str, decide: Callable[[], Decision], in_input: bool = False) -> Decision:
+        name, doubt = name_of(key), None
         try:
-            if self._client is None:
-                return ClusterNode(name, {**_spec.node_labels(self.facts), **self.options.node_labels}), ""
-            return _cluster.find_node(self._client, [name, self.facts["hostname"]]), ""
+            cause = "`kernel_modules_paused`" if self.options.paused else "its manifest" if in_input else ""
+            cause = cause or self.site.pause_of(key)
         except KmodError as error:
-            return None, str(error)
+            doubt = error
+        if cause:
+            return Decision(key, state="paused", message=f"{name}: paused by {cause}")
+        decision = decide()
+        wish, policy = decision.wish, self.options.policy
+        if doubt and wish and self.options.state != "query" and has_work([wish], self.observed, policy):
+            message = (
+                f"{name}: whether it is paused could not be read: {str(doubt).rstrip('.')}. "
+                "`kernel_modules_cluster: false` goes ahead without the cluster."
+            )
+            return Decision(key, state="unknown", message=message, failed=True)
+        return decision
 
     def _builds(self, driver: _spec.Driver) -> dict[str, Build]:
         running = self.observed.kernel
@@ -173,9 +203,9 @@ class Decider:
         if driver.pull_secret is None:
             return None
         found = self.spec.pull_secret(driver.namespace, driver.pull_secret)
-        if found is None and self._client:
-            found = _cluster.pull_secret(self._client, driver.namespace, driver.pull_secret)
+        if found is None and self.site.client:
+            found = _cluster.pull_secret(self.site.client, driver.namespace, driver.pull_secret)
         if found is None:
-            where = "the manifests" + (" or in the cluster" if self._client else "")
+            where = "the manifests" + (" or in the cluster" if self.site.client else "")
             raise KmodError(f"the pull Secret {driver.namespace}/{driver.pull_secret} is not among {where}")
         return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 import tempfile
 import time
@@ -12,13 +13,15 @@ from typing import Any
 
 from ...module_utils._agent import Call
 from ...module_utils._codec import decode
-from ...module_utils._drivers.converge import Report, Request, Result
+from ...module_utils._drivers.converge import Report, Request, Result, unchanged
 from ...module_utils._drivers.detached import Progress
 from ...module_utils._drivers.goals import Wish, builds_in
 from ...module_utils._drivers.observed import Observed
-from ...module_utils._drivers.plan import is_settled, standing_warnings
+from ...module_utils._drivers.plan import is_settled, standing_warnings, upkeep
 from ...module_utils._errors import KmodError
 from .._images import Images
+from .freeing import Freeing
+from .impact import impact_of, involved
 from .link import CutShortError, Link, UnreachableError
 from .options import Options
 
@@ -43,21 +46,52 @@ class Delivery:
     link: Link
     images: Images
     options: Options
+    freeing: Freeing | None = None
 
     def deliver(self, wishes: Sequence[Wish], inspection: Inspection) -> Report:
         """Makes no call if there is nothing to do."""
-        observed = inspection.observed
-        if is_settled(wishes, observed, self.options.policy):
+        observed, options, freeing = inspection.observed, self.options, self.freeing
+        awaited = options.reboot and any(wish.key in observed.state.pending for wish in wishes)
+        due = awaited or not is_settled(wishes, observed, options.policy)
+        if due and freeing and freeing.concerns(involved(wishes, observed, options.policy)):
+            report = self._free_and_converge(wishes, observed, freeing)
+        elif not due or is_settled(wishes, observed, self.options.policy):
             warnings = [line for wish in wishes for line in inspection.parameter_warnings.get(wish.key, ())]
             report = Report(warnings=warnings + standing_warnings(wishes, observed), observed=observed)
         else:
             report = self._converge(wishes, observed)
         if self.options.reboot and not report.errors() and self._awaits_reboot(wishes, report):
+            if not self._may_reboot(observed):
+                report.warnings.append("this run's own controller is on the node, so it is not rebooted. Reboot it.")
+                return report
             report.upkeep.append("reboot")
             if not self.options.dry:
                 self.link.reboot(self.options.reboot_timeout)
                 return self._after_reboot(wishes, report)
         return report
+
+    def _may_reboot(self, observed: Observed) -> bool:
+        return self.options.reboot and observed.session.boot_id != self.options.controller_boot_id
+
+    def _free_and_converge(self, wishes: Sequence[Wish], observed: Observed, freeing: Freeing) -> Report:
+        policy, archive = self.options.policy, self._send(wishes, observed)
+        staged = self._call(Request(tuple(wishes), policy, archive, stage_only=True, users_leave=freeing.users_leave))
+        if staged.errors() or staged.observed is None:
+            return staged
+        observed = staged.observed
+        try:
+            freeing.free(impact_of(wishes, observed, policy, self._may_reboot(observed)), observed)
+        except KmodError as error:
+            if not self.options.dry:
+                with contextlib.suppress(KmodError):
+                    self._call(Request())  # collects what was staged
+            return replace(staged, results=[], error=unchanged(str(error)))
+        if self.options.dry:
+            return staged
+        report = self._converge(wishes, observed)
+        # To the second call, what the first has staged looks like leftovers.
+        told = (*staged.upkeep, *upkeep(observed))
+        return replace(report, upkeep=staged.upkeep + [line for line in report.upkeep if line not in told])
 
     def _awaits_reboot(self, wishes: Sequence[Wish], report: Report) -> bool:
         pending = report.observed.state.pending if report.observed else {}

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ...module_utils._drivers.model import DEFAULT_FIRMWARE_FOLDER
 from ...module_utils._drivers.plan import Policy
+from ...module_utils._drivers.state import Agent
 from ...module_utils._errors import KmodError
 from ...module_utils._kernel.node import DEFAULT_TIMEOUT
+from .._cluster import DEFAULT_LABEL_PREFIX
 
 # The kernel keeps firmware_class.path in 256 bytes.
 _LONGEST_FIRMWARE_PATH = 255
+
+
+def _own_boot_id() -> str:
+    """A container shows its host's."""
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
 
 
 @dataclass(frozen=True)
@@ -32,9 +43,14 @@ class Options:
     refresh: bool = False
     firmware_path: str = DEFAULT_FIRMWARE_FOLDER
     set_firmware_class_path: bool = False
+    paused: bool = False
+    label_prefix: str = DEFAULT_LABEL_PREFIX
+    plugin_timeout: int = 120
+    agent: Agent | None = None  # None leaves it as it is
+    controller_boot_id: str = field(default_factory=_own_boot_id)
 
     def __post_init__(self) -> None:
-        for name in ("reboot_timeout", "reconnect_timeout", "timeout"):
+        for name in ("reboot_timeout", "reconnect_timeout", "timeout", "plugin_timeout"):
             if getattr(self, name) < 1:
                 raise KmodError(f"{name}: must be at least 1 second, not {getattr(self, name)}")
         path = self.firmware_path
@@ -53,4 +69,4 @@ class Options:
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.retry_failed, self.reconnect_timeout)
+        return Policy(self.retry_failed, self.reconnect_timeout, agent=self.agent)

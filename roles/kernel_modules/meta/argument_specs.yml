@@ -6,7 +6,7 @@ argument_specs:
       - Changes each node's drivers, corrects its Node's labels, shows a table, and only then fails a host.
       - Needs root on the node. Each host's outcome is left in C(kernel_modules_result.node).
     author: baremetal.kmod contributors
-    options:
+    options: &options
       kernel_modules_manifests:
         description: Files or folders of KMM Module manifests; one path or a list.
         type: raw
@@ -102,3 +102,83 @@ argument_specs:
       kernel_modules_report:
         description: A .json or .html file on the controller to write the report to.
         type: str
+      kernel_modules_paused:
+        description: Leave the host as it is, and report its drivers as paused.
+        type: bool
+        default: false
+      kernel_modules_plugin_timeout:
+        description: Seconds to wait for a device plugin's Pod to go before its driver is unloaded.
+        type: int
+        default: 120
+      kernel_modules_correct_labels:
+        description: Let the status playbook correct the Nodes' labels.
+        type: bool
+        default: false
+      kernel_modules_agent:
+        description: Whether a timer looks after the node between runs. V(keep) leaves that as it is.
+        type: str
+        choices: [keep, present, absent]
+        default: keep
+      kernel_modules_agent_repair:
+        description: Whether the agent repairs drift. It never unloads a module that is in use.
+        type: bool
+        default: true
+      kernel_modules_agent_labels:
+        description: Whether the agent corrects its Node's ready labels, with the kubelet's credential.
+        type: bool
+        default: true
+      kernel_modules_agent_interval:
+        description: Seconds between the agent's runs, from 10 to 86400.
+        type: int
+        default: 300
+      kernel_modules_agent_kubeconfig:
+        description: The kubelet's kubeconfig on the node. By default that of kubeadm, k3s or RKE2.
+        type: str
+      kernel_modules_rollout_canaries:
+        description: The number of nodes that take each driver's change alone, before any other.
+        type: int
+        default: 1
+      kernel_modules_rollout_max_unavailable:
+        description: How many nodes may be unavailable at once, for whatever reason; a number or a percentage.
+        type: raw
+        default: 1
+      kernel_modules_rollout_max_failures:
+        description: How many nodes may fail before the rollout stops; a number or a percentage.
+        type: raw
+        default: 0
+      kernel_modules_rollout_roll_back:
+        description: When the rollout stops, return the nodes that it has changed to what they ran.
+        type: bool
+        default: false
+      kernel_modules_rollout_strategy:
+        description: V(recreate) drains each node and reboots it into the new driver.
+        type: str
+        choices: [in_place, recreate]
+        default: in_place
+      kernel_modules_rollout_evict:
+        description: Which Pods are evicted. V(users) are those that use the driver's resources or select its labels.
+        type: str
+        choices: [users, all, none]
+        default: users
+      kernel_modules_rollout_cordon:
+        description: How a Node is closed to new Pods during its turn.
+        type: str
+        choices: [cordon, taint, none]
+        default: cordon
+      kernel_modules_rollout_drain_timeout:
+        description: Seconds within which the evicted Pods must be gone.
+        type: int
+        default: 300
+      kernel_modules_rollout_ready_timeout:
+        description: Seconds to wait for a Node to be ready, and for its devices to be allocatable.
+        type: int
+        default: 300
+      kernel_modules_rollout_resources:
+        description: The extended resources that each driver's plugin offers, by the driver's name.
+        type: dict
+  rollout:
+    short_description: Change drivers a few nodes at a time, draining each for its turn
+    description:
+      - What the C(rollout) playbook runs. The play needs the linear strategy, and no C(serial).
+    author: baremetal.kmod contributors
+    options: *options

@@ -27,6 +27,14 @@
     refresh: "{{ kernel_modules_refresh }}"
     node_labels: "{{ kernel_modules_node_labels }}"
     node_name: "{{ kernel_modules_node_name }}"
+    paused: "{{ kernel_modules_paused }}"
+    label_prefix: "{{ kernel_modules_label_prefix }}"
+    agent: "{{ kernel_modules_agent }}"
+    agent_repair: "{{ kernel_modules_agent_repair }}"
+    agent_labels: "{{ kernel_modules_agent_labels }}"
+    agent_interval: "{{ kernel_modules_agent_interval }}"
+    agent_kubeconfig: "{{ kernel_modules_agent_kubeconfig }}"
+    plugin_timeout: "{{ kernel_modules_plugin_timeout }}"
     cluster: "{{ kernel_modules_cluster }}"
     kubeconfig: "{{ kernel_modules_kubeconfig }}"
     context: "{{ kernel_modules_context }}"
@@ -43,7 +51,7 @@
     context: "{{ kernel_modules_context }}"
     api_timeout: "{{ kernel_modules_api_timeout }}"
     fail_on_error: false
-  when: _kernel_modules_job != 'status'
+  when: _kernel_modules_job != 'status' or kernel_modules_correct_labels | bool
   register: kernel_modules_sync_result
 
 - name: Report  # noqa: run-once[task]

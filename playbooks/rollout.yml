@@ -1,0 +1,17 @@
+---
+- name: Change drivers a few nodes at a time
+  hosts: "{{ kernel_modules_hosts | default('all') }}"
+  gather_facts: false
+  become: true
+  # Every host must be surveyed before the first is changed.
+  strategy: ansible.builtin.linear
+  vars:
+    _kernel_modules_playbook: rollout
+  tasks:
+    - name: Keep to kernel_modules_hosts
+      ansible.builtin.import_tasks: tasks/keep_to_hosts.yml
+
+    - name: Roll out
+      ansible.builtin.import_role:
+        name: baremetal.kmod.kernel_modules
+        tasks_from: rollout

@@ -1,0 +1,26 @@
+"""The manual of `kmod_rollout`, whose code is an action plugin."""
+
+DOCUMENTATION = r"""
+module: kmod_rollout
+short_description: Internal. One host's part in one phase of the rollout playbook
+description:
+  - Not for playbooks. Its options and results may change in any release.
+  - It also takes every option of M(baremetal.kmod.kmod).
+author: baremetal.kmod contributors
+options:
+  phase:
+    description: The phase.
+    type: str
+    choices: [survey, mend, roll, settle, finish]
+    required: true
+  policy:
+    description: The C(kernel_modules_rollout_*) variables, without that prefix.
+    type: dict
+  report:
+    description: The report's file, which is written again around each node's turn.
+    type: path
+"""
+
+EXAMPLES = r"""
+# Called by the rollout playbook.
+"""

@@ -1,0 +1,110 @@
+"""Which Pods of a Node use a driver, and evicting them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from ...module_utils._errors import KmodError
+from .._waiting import attempts
+from .client import Client, EvictionRefusedError, Object, OutageError, Ref
+
+_CLAIMS_API = "resource.k8s.io/v1"
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Uses:
+    """The signs by which a Pod uses a driver."""
+
+    resources: Collection[str] = ()
+    labels: Collection[str] = ()
+    dra_drivers: Collection[str] = ()
+
+
+def pods_on(client: Client, node: str) -> list[Object]:
+    """Without those that have ended, which hold nothing."""
+    fields = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+    return list(client.list_objects(Ref("pods"), fields=fields))
+
+
+def title(pod: Object) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def is_daemon(pod: Object) -> bool:
+    return any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences") or ())
+
+
+def is_evictable(pod: Object) -> bool:
+    """A DaemonSet's Pod would come straight back, and a static one is not the API server's to stop."""
+    return not is_daemon(pod) and "kubernetes.io/config.mirror" not in (pod["metadata"].get("annotations") or {})
+
+
+def is_user(client: Client, pod: Object, uses: Uses) -> bool:
+    spec = pod["spec"]
+    requested = {
+        name
+        for container in (*spec["containers"], *spec.get("initContainers", ()))
+        for kind in ("limits", "requests")
+        for name in container.get("resources", {}).get(kind, ())
+    }
+    if requested.intersection(uses.resources) or set(_required_labels(spec)).intersection(uses.labels):
+        return True
+    return bool(uses.dra_drivers) and any(driver in uses.dra_drivers for driver in _claimed_drivers(client, pod))
+
+
+def _required_labels(spec: Object) -> Iterator[str]:
+    yield from spec.get("nodeSelector", ())
+    affinity = spec.get("affinity", {}).get("nodeAffinity", {})
+    for term in affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ()):
+        yield from (one["key"] for one in term.get("matchExpressions", ()) if one["operator"] in ("In", "Exists"))
+
+
+def _claimed_drivers(client: Client, pod: Object) -> Iterator[str]:
+    claims = (*pod["spec"].get("resourceClaims", ()), *pod.get("status", {}).get("resourceClaimStatuses", ()))
+    for name in filter(None, (claim.get("resourceClaimName") for claim in claims)):
+        claim = client.find(Ref("resourceclaims", name, pod["metadata"]["namespace"], _CLAIMS_API)) or {}
+        results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ())
+        yield from (result["driver"] for result in results)
+
+
+def evict_pods(client: Client, node: str, pods: Sequence[Object], seconds: float) -> None:
+    """Every Pod is tried in every round, so that one that a budget protects holds up no other."""
+    _see_off(client, node, pods, seconds, evicting=True)
+
+
+def await_pods_gone(client: Client, node: str, pods: Sequence[Object], seconds: float) -> None:
+    _see_off(client, node, pods, seconds, evicting=False)
+
+
+def _see_off(client: Client, node: str, pods: Sequence[Object], seconds: float, evicting: bool) -> None:
+    if not pods:
+        return
+    left = {pod["metadata"]["uid"]: pod for pod in pods}
+    reasons: dict[str, str] = {}
+    for _ in attempts(seconds):
+        try:
+            left = {uid: pod for pod in pods_on(client, node) if (uid := pod["metadata"]["uid"]) in left}
+        except OutageError as error:
+            reasons = dict.fromkeys(left, str(error))
+            continue
+        if not left:
+            return
+        for uid, pod in left.items():
+            if pod["metadata"].get("deletionTimestamp"):
+                reasons[uid] = "still ending"
+            else:
+                reasons[uid] = _evict(client, pod) if evicting else "nothing has stopped it"
+    named = "; ".join(f"{title(pod)} ({reasons[uid]})" for uid, pod in list(left.items())[:_MOST_NAMED])
+    more = f" and {len(left) - _MOST_NAMED} more" if len(left) > _MOST_NAMED else ""
+    raise KmodError(f"Pods are still on Node {node} after {seconds:g} s: {named.replace('. ', ', ')}{more}")
+
+
+def _evict(client: Client, pod: Object) -> str:
+    metadata = pod["metadata"]
+    try:
+        client.evict(Ref("pods", metadata["name"], metadata["namespace"]), metadata["uid"])
+    except (EvictionRefusedError, OutageError) as error:
+        return str(error).partition(": ")[2]
+    return "still ending"

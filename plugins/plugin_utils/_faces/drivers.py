@@ -1,0 +1,76 @@
+"""The options and the result of the actions that change a node's drivers."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, ClassVar
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ...module_utils._codec import encode
+from ...module_utils._drivers.converge import plan_as_diff
+from ...module_utils._errors import KmodError
+from .. import _cluster
+from .._jobs.apply import failure
+from .._jobs.node_agent import AGENT_OPTIONS, requested_agent
+from .._jobs.options import Options
+from .._outcome import Outcome
+from .action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
+
+
+class DriverAction(Action):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        **INPUT_OPTIONS,
+        "state": {"type": "str", "choices": ["present", "absent", "previous", "query"], "default": Options.state},
+        "prune": {"type": "bool", "default": Options.prune},
+        "unmapped": {"type": "str", "choices": ["fail", "skip"], "default": Options.unmapped},
+        "node_name": {"type": "str"},
+        "node_labels": {"type": "dict"},
+        "activate": {"type": "str", "choices": ["live", "detached", "reboot"], "default": Options.activate},
+        "reboot": {"type": "bool", "default": Options.reboot},
+        "reboot_timeout": {"type": "int", "default": Options.reboot_timeout},
+        "reconnect_timeout": {"type": "int", "default": Options.reconnect_timeout},
+        "timeout": {"type": "int", "default": Options.timeout},
+        "retry_failed": {"type": "bool", "default": Options.retry_failed},
+        "firmware_path": {"type": "str", "default": Options.firmware_path},
+        "set_firmware_class_path": {"type": "bool", "default": Options.set_firmware_class_path},
+        "paused": {"type": "bool", "default": Options.paused},
+        "label_prefix": {"type": "str", "default": Options.label_prefix},
+        "plugin_timeout": {"type": "int", "default": Options.plugin_timeout},
+        "fail_on_error": {"type": "bool", "default": True},
+        **AGENT_OPTIONS,
+        **IMAGE_OPTIONS,
+        **_cluster.CLUSTER_OPTIONS,
+    }
+
+    def options(self, arguments: dict[str, Any]) -> Options:
+        names = [field.name for field in dataclasses.fields(Options)]
+        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
+        # YAML reads an unquoted `true` as a boolean, and a label's value is text.
+        labels = {key: _label_text(value) for key, value in given.get("node_labels", {}).items()}
+        given.update(host=self._host, node_labels=labels, check_mode=bool(self._task.check_mode))
+        given["label_prefix"] = _cluster.check_prefix(arguments["label_prefix"])
+        given["agent"] = requested_agent(arguments, self._host)
+        return Options(**given)
+
+    def refusal(self, error: KmodError) -> dict[str, Any]:
+        name = str(self._task.args.get("node_name") or self._host)
+        return self._result(failure(Outcome(self._host, name), error), fatal=True)
+
+    @property
+    def _host(self) -> str:
+        return str(self._task.delegate_to or self.variables["inventory_hostname"])
+
+    def _result(self, outcome: Outcome, fatal: bool) -> dict[str, Any]:
+        result = {"changed": outcome.changed, "node": encode(outcome), "error": outcome.message if fatal else ""}
+        if outcome.warnings:
+            result["warnings"] = [f"{outcome.host}: {warning}" for warning in outcome.warnings]
+        if self._task.diff and outcome.changed:
+            result["diff"] = plan_as_diff(outcome.steps)
+        if fatal and boolean(self._task.args.get("fail_on_error", True), strict=False):
+            result.update({"unreachable" if outcome.unreachable else "failed": True, "msg": outcome.message})
+        return result
+
+
+def _label_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)

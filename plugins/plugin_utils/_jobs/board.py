@@ -1,0 +1,49 @@
+"""What is known of each host of a rollout, in a folder that lasts as long as the run."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...module_utils._codec import decode, dumps
+from ...module_utils._drivers.goals import Wish
+from .._cluster.cordons import Mark
+from .._outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Entry:
+    place: int  # in the inventory
+    outcome: Outcome
+    # When it is to go. mend: first, being unavailable already. roll. settle: last, since nothing is loaded or unloaded.
+    phase: str = ""
+    keys: tuple[str, ...] = ()  # the drivers that it will load or unload
+    node: str = ""
+    mark: Mark | None = None  # of an earlier run
+    undo: tuple[Wish, ...] = ()
+
+
+@dataclass(frozen=True)
+class Board:
+    folder: Path
+
+    def put(self, entry: Entry) -> None:
+        draft = self.folder / f"{entry.place}.draft"
+        draft.write_text(dumps(entry), encoding="utf-8")
+        draft.replace(draft.with_suffix(".host"))
+
+    def get(self, place: int) -> Entry:
+        return decode(Entry, json.loads((self.folder / f"{place}.host").read_bytes()))
+
+    def entries(self) -> list[Entry]:
+        return [self.get(place) for place in sorted(int(path.stem) for path in self.folder.glob("*.host"))]
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        with (self.folder / "lock").open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield

@@ -1,0 +1,97 @@
+"""Freeing a device in a rollout: the Node is closed and the device's users are evicted before the plugin stops."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ...module_utils._drivers.observed import Observed
+from ...module_utils._errors import KmodError
+from .. import _spec
+from .._cluster import Client, cordons, devices, drain
+from .._cluster.client import Object, Ref
+from .._outcome import Outcome
+from .._waiting import attempts, check_interrupt
+from .freeing import Freeing
+from .rollout_policy import RolloutPolicy
+from .undoing import fingerprints
+
+# The kubelet reports its resources every 10 s.
+_KUBELET_LAG = 30
+_LABEL_ENDINGS = ("ready", "version.ready", "device-plugin-ready", "dra-ready")
+
+
+@dataclass
+class Draining(Freeing):
+    policy: RolloutPolicy = field(default_factory=RolloutPolicy)
+    drivers: Sequence[_spec.Driver] = ()
+    before: Observed | None = None  # the node, just before the change
+    steps: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    _stale: set[str] = field(default_factory=set)  # one of these resources is to vanish with the plugin
+
+    def concerns(self, keys: Sequence[str]) -> bool:
+        self.users_leave = self.site.node is not None
+        return True
+
+    def _clear(self, observed: Observed) -> None:
+        check_interrupt()
+        self.before, impact, client = observed, self.impact, self.site.client
+        if self.site.error:
+            raise self.site.error
+        if not (impact.keys and client and self.site.node):
+            return
+        name, prefix = self.site.node.name, self.options.label_prefix
+        offered, pods = devices.allocatable(client.get(Ref("nodes", name))), drain.pods_on(client, name)
+        serving = tuple(key for key in impact.keys if any(devices.is_plugin_of(pod, prefix, key) for pod in pods))
+        fresh = cordons.Mark(ran=fingerprints(impact.keys, observed), resources=(*sorted(offered),), serving=serving)
+        mark = cordons.close_node(client, name, self.policy.cordon if impact.stops else "none", fresh)
+        if not impact.stops:
+            return
+        self.steps += [f"{mark.closed} Node {name}"] if mark.closed else []
+        uses = self._uses({*offered, *mark.resources}, (*serving, *mark.serving))
+        evictees = self._evictees(client, drain.pods_on(client, name), uses, observed)
+        drain.evict_pods(client, name, evictees, self.policy.drain_timeout)
+        self.steps += [f"evict the Pod {drain.title(pod)}" for pod in evictees]
+        super()._clear(observed)
+        self._stale = offered.intersection(uses.resources) if set(serving) & set(impact.stops) else set()
+
+    def _uses(self, offered: set[str], serving: Sequence[str]) -> drain.Uses:
+        """Nothing says which plugin offers which resource, so unless we are told, it may be any."""
+        keys, resources = self.impact.stops, set[str]()
+        drivers = [driver for driver in self.drivers if driver.key in keys]
+        plugged = {*serving, *(driver.key for driver in drivers if driver.device_plugin)}
+        plugged -= {driver.key for driver in drivers if driver.dra}
+        for key in keys:
+            given = self.policy.resources_of(key)
+            resources.update(given if given is not None else offered if key in plugged else ())
+        labels = [devices.driver_label(self.options.label_prefix, key, end) for key in keys for end in _LABEL_ENDINGS]
+        return drain.Uses(resources, labels, [driver.dra.driver_name for driver in drivers if driver.dra])
+
+    def _evictees(self, client: Client, pods: list[Object], uses: drain.Uses, observed: Observed) -> list[Object]:
+        if self.policy.evict == "none":
+            return []
+        everyone = self.policy.evict == "all" or self.impact.reboot
+        at_home = observed.session.boot_id == self.options.controller_boot_id
+        chosen = []
+        for pod in pods:
+            if devices.leaves_with_label(pod, self.options.label_prefix, self.impact.stops):
+                continue
+            if drain.is_evictable(pod) and (everyone or drain.is_user(client, pod, uses)):
+                if at_home and socket.gethostname() == pod["spec"].get("hostname", pod["metadata"]["name"][:63]):
+                    self.warnings.append(f"the Pod {drain.title(pod)} runs this rollout, so it is not evicted")
+                else:
+                    chosen.append(pod)
+        return chosen
+
+    def label_again(self, outcome: Outcome) -> Outcome:
+        """Waits first for the kubelet to take back the old plugin's count, which would pass for the new one's."""
+        client, node = self.site.client, self.site.node
+        if self._stale and client and node:
+            with contextlib.suppress(KmodError):
+                for _ in attempts(min(_KUBELET_LAG, self.policy.ready_timeout)):
+                    if self._stale - devices.allocatable(client.get(Ref("nodes", node.name))):
+                        break
+        return super().label_again(outcome)

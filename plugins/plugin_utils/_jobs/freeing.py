@@ -1,0 +1,73 @@
+"""Freeing a device for a swap: drop the ready label, see the plugin's Pod off, and label again whatever follows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...module_utils._drivers.observed import Observed
+from ...module_utils._drivers.state import name_of
+from ...module_utils._errors import KmodError
+from .._cluster import devices, drain
+from .._cluster.client import Object
+from .._outcome import Outcome
+from .impact import Impact
+from .options import Options
+from .site import Site
+
+
+@dataclass
+class Freeing:
+    """Stands between staging and the swap, for one run on one node."""
+
+    options: Options
+    site: Site
+    first_seen: Observed | None = None
+    frozen: Collection[str] = ()  # drivers that are paused or held
+    users_leave: bool = False  # so a module that is in use is no reason to refuse yet
+    withdrawn: tuple[str, ...] = ()
+    impact: Impact = field(default_factory=Impact)
+
+    def concerns(self, keys: Sequence[str]) -> bool:
+        """Whether changing these drivers is worth a staging call of its own."""
+        node, prefix = self.site.node, self.options.label_prefix
+        if node is None or not keys:
+            return any(key in self.frozen for key in keys)
+        self.users_leave = bool(self._leavers(keys))
+        return self.users_leave or any(
+            key in self.frozen or devices.driver_label(prefix, key) in node.labels for key in keys
+        )
+
+    def free(self, impact: Impact, observed: Observed) -> None:
+        """All is staged and checked. Raises KmodError if the swap must not go ahead."""
+        self.impact = impact
+        if frozen := [name_of(key) for key in impact.stops if key in self.frozen]:
+            raise KmodError(f"the change would reload {', '.join(frozen)}, which is paused or held on this node")
+        if not self.options.dry:
+            self._clear(observed)
+
+    def _clear(self, observed: Observed) -> None:
+        keys, client, node = self.impact.stops, self.site.client, self.site.node
+        if not (keys and client and node):
+            return
+        leavers = self._leavers(keys)
+        self.withdrawn = keys
+        devices.withdraw_labels(client, node.name, self.options.label_prefix, keys)
+        # A Pod may have been started between the first look and the label's going.
+        drain.await_pods_gone(client, node.name, [*leavers, *self._leavers(keys)], self.options.plugin_timeout)
+
+    def _leavers(self, keys: Collection[str]) -> list[Object]:
+        client, node = self.site.client, self.site.node
+        pods = drain.pods_on(client, node.name) if client and node else []
+        return [pod for pod in pods if devices.leaves_with_label(pod, self.options.label_prefix, keys)]
+
+    def label_again(self, outcome: Outcome) -> Outcome:
+        client, node = self.site.client, self.site.node
+        if not (self.withdrawn and client and node):
+            return outcome
+        drivers = [driver for driver in outcome.drivers if driver.key in self.withdrawn]
+        try:
+            devices.restore_labels(client, node.name, self.options.label_prefix, drivers)
+        except KmodError as error:
+            return replace(outcome, warnings=(*outcome.warnings, f"the ready label is not back yet: {error}"))
+        return outcome

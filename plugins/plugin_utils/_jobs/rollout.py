@@ -1,0 +1,264 @@
+"""One host's part in each phase of a rollout. Hosts run side by side, and take turns through the budget."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ...module_utils._errors import KmodError
+from .._cluster import cordons, devices
+from .._cluster.client import Ref
+from .._cluster.nodes import NODES
+from .._outcome import Outcome
+from .._waiting import PACE, InterruptError, check_interrupt, interrupts_deferred, is_interrupted
+from .apply import also_failed
+from .board import Board, Entry
+from .budget import Budget
+from .service import Service
+from .turn import Pass, Turn
+
+_QUEUE_PACE = 0.2
+# Ansible starts hosts in order, so one that has not asked by now never will.
+_LATECOMERS = 15
+_IDLE = ("not-selected", "no-loader", "unlisted")
+
+
+@dataclass
+class Rollout:
+    turn: Turn
+    board: Board
+    budget: Budget
+    publish: Callable[[], None] = lambda: None  # writes the report
+
+    @property
+    def _host(self) -> str:
+        return self.turn.options.host
+
+    def survey(self, place: int) -> Outcome:
+        """Changes nothing on the node. `place` is the host's in the inventory."""
+        seen = self.turn.run(check_mode=True)
+        impact = seen.draining.impact if seen.draining else None
+        due = seen.outcome.changed and not seen.outcome.failed
+        if self.turn.options.check_mode:
+            entry = Entry(place, replace(seen.outcome, rollout=_standing(seen.outcome, due)))
+            self.board.put(entry)
+            return entry.outcome
+        outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome)), None, ""
+        try:
+            mark, out = self._unfinished(seen)
+        except KmodError as error:
+            outcome = also_failed(outcome, str(error))
+        keys = impact.keys if impact else ()
+        lame = _lame(seen)
+        if outcome.failed or not (due or mark):
+            phase = ""
+        elif mark or (keys and (lame or out == "cordoned")):
+            phase = "mend"
+        else:
+            phase = "roll" if keys else "settle"
+        entry = Entry(place, replace(outcome, rollout=_standing(outcome, bool(phase))), phase, keys, seen.node, mark)
+        with self.budget.edit() as tally:
+            if phase or outcome.failed or any(driver.state not in _IDLE for driver in outcome.drivers):
+                tally.fleet[self._host] = seen.node
+            if outcome.unreachable or lame:
+                tally.down[self._host] = "unreachable" if outcome.unreachable else f"{lame} is not running"
+            if outcome.failed and not outcome.unreachable:
+                tally.failed.append(self._host)
+        self.board.put(entry)
+        return entry.outcome
+
+    def _unfinished(self, seen: Pass) -> tuple[cordons.Mark | None, str]:
+        client, drivers = self.turn.connect() if seen.node else None, seen.outcome.drivers
+        if client is None or (drivers and all(driver.state == "paused" for driver in drivers)):
+            return None, ""
+        node = client.get(Ref("nodes", seen.node))
+        return cordons.read_mark(node), cordons.why_unavailable(node)
+
+    def roll(self, entry: Entry) -> Outcome:
+        """Waits for the host's turn, and takes it."""
+        with interrupts_deferred():
+            try:
+                canary = self._await_turn(entry)
+            except KmodError as error:
+                return self._give_up(entry, error)
+            if canary is None:
+                return entry.outcome
+            outcome = also_failed(entry.outcome, "its turn was cut short")
+            try:
+                self._post(replace(entry, outcome=replace(_in_doubt(entry), rollout="changing")))
+                outcome = self._change(entry)
+            finally:
+                outcome = replace(outcome, rollout=_result(outcome, entry))
+                self._post(replace(entry, outcome=outcome, phase="", undo=tuple(self.turn.undo)))
+                self._end_turn(outcome, canary)
+            return outcome
+
+    def finish(self, entry: Entry) -> Outcome:
+        """If the rollout has stopped, says so of a node that it did not reach, or rolls back one that it changed."""
+        with self.budget.edit() as tally:
+            tally.check_failures(self.turn.policy)
+        outcome = entry.outcome
+        if entry.phase and tally.stopped:
+            warnings = (*outcome.warnings, f"not changed, because the rollout stopped: {tally.stopped}")
+            outcome = replace(outcome, rollout="skipped", warnings=warnings)
+        elif entry.undo and tally.stopped and self.turn.policy.roll_back:
+            with interrupts_deferred():
+                outcome = self._roll_back(entry, tally.stopped)
+                self._post(replace(entry, outcome=outcome, undo=()))
+            return outcome
+        self.board.put(replace(entry, outcome=outcome))
+        return outcome
+
+    def _change(self, entry: Entry) -> Outcome:
+        client, turn = self.turn.connect(), self.turn
+        if client and entry.node and entry.phase == "roll":
+            try:
+                # The Pods of a Node that is not ready would never be seen to go.
+                Service(client, entry.node, turn.options.label_prefix, turn.policy).wait()
+            except KmodError as error:
+                return also_failed(entry.outcome, f"{error}. Nothing was changed.")
+        return turn.forward(entry.mark)
+
+    def _await_turn(self, entry: Entry) -> bool | None:
+        """Whether the host goes as a canary. None if the rollout has stopped."""
+        host, policy, arrived = self._host, self.turn.policy, time.monotonic()
+        with self.budget.edit() as tally:
+            tally.check_failures(policy)
+            tally.queue[host] = entry.place
+            tally.present.append(host)
+        blocked_since = arrived
+        while True:
+            check_interrupt()
+            with self.budget.edit() as tally:
+                if tally.stopped:
+                    tally.leave_queue(host)
+                    return None
+                canary = tally.is_canary(entry.keys, policy)
+                may = tally.is_next(host, time.monotonic() - arrived < _LATECOMERS) and tally.has_room(canary, policy)
+                # Under the lock, so that no turn ends between this look at the cluster and its use.
+                unavailable = self._unavailable(tally.fleet) if may and entry.keys else {}
+                if may and (not entry.keys or tally.can_spare(host, unavailable, policy)):
+                    tally.leave_queue(host)
+                    tally.active[host] = canary
+                    return canary
+            width = policy.width(len(tally.fleet))
+            if not may or tally.active:
+                blocked_since = time.monotonic()
+            elif len(tally.down) >= width or time.monotonic() - blocked_since >= policy.ready_timeout:
+                out = ", ".join(f"{name} ({why})" for name, why in list({**unavailable, **tally.down}.items())[:10])
+                raise KmodError(f"kernel_modules_rollout_max_unavailable is {width}, and is used up by {out}")
+            time.sleep(PACE if may else _QUEUE_PACE)
+
+    def _unavailable(self, fleet: dict[str, str]) -> dict[str, str]:
+        """Also of Nodes outside this run, as under --limit, that have one of its drivers."""
+        client, prefix = self.turn.connect(), self.turn.options.label_prefix
+        hosts = {node: host for host, node in fleet.items()}
+        labels = {devices.driver_label(prefix, driver.key) for driver in self.turn.spec.drivers}
+        found = {}
+        for node in client.list_objects(NODES) if client else ():
+            metadata, why = node["metadata"], cordons.why_unavailable(node)
+            marked = cordons.ROLLOUT_KEY in (metadata.get("annotations") or {})
+            if why and (metadata["name"] in hosts or marked or labels.intersection(metadata.get("labels") or ())):
+                found[hosts.get(metadata["name"], metadata["name"])] = why
+        return found
+
+    def _give_up(self, entry: Entry, error: KmodError) -> Outcome:
+        with self.budget.edit() as tally:
+            tally.leave_queue(self._host)
+            tally.stop(str(error))
+        if isinstance(error, InterruptError):
+            return entry.outcome
+        outcome = replace(also_failed(entry.outcome, f"the rollout stopped: {error}"), rollout="skipped")
+        self._post(replace(entry, outcome=outcome, phase=""))
+        return outcome
+
+    def _end_turn(self, outcome: Outcome, canary: bool) -> None:
+        host, turn = self._host, self.turn
+        with self.budget.edit() as tally:
+            del tally.active[host]
+            if is_interrupted():
+                tally.stop("the run was interrupted")
+            if not turn.serving:
+                tally.down[host] = "failed"
+            elif not outcome.failed:
+                tally.down.pop(host, None)
+            if outcome.failed:
+                tally.count_failure(host, turn.policy, canary and turn.tried)
+            else:
+                tally.proofs.update({key: tally.proofs.get(key, 0) + 1 for key in turn.started})
+
+    def _roll_back(self, entry: Entry, reason: str) -> Outcome:
+        """The node that failed does not count against the budget here, or it would block the cure."""
+        while True:
+            if is_interrupted():
+                return entry.outcome
+            with self.budget.edit() as tally:
+                if tally.has_room(False, self.turn.policy):
+                    tally.active[self._host] = False
+                    break
+            time.sleep(_QUEUE_PACE)
+        try:
+            self.turn.undo = list(entry.undo)
+            outcome = self.turn.back(entry.outcome)
+        finally:
+            with self.budget.edit() as tally:
+                del tally.active[self._host]
+        if outcome.failed:
+            return replace(outcome, rollout="failed")
+        keys = {wish.key for wish in entry.undo}
+        if any(driver.state != "rolled-back" for driver in outcome.drivers if driver.key in keys):
+            return replace(outcome, warnings=(*outcome.warnings, "not all of its drivers were rolled back"))
+        warnings = (*outcome.warnings, f"rolled back, because the rollout stopped: {reason}")
+        return replace(outcome, rollout="rolled-back", warnings=warnings)
+
+    def _post(self, entry: Entry) -> None:
+        self.board.put(entry)
+        # A report that cannot be written fails the rollout's last task, not a node in mid-change.
+        with contextlib.suppress(KmodError), self.board.locked():
+            self.publish()
+
+
+def line_up(board: Board, budget: Budget, phase: str) -> None:
+    """The first host to reach a phase queues all that are due in it, so that they go in the inventory's order."""
+    with budget.edit() as tally:
+        if tally.phase != phase:
+            tally.phase = phase
+            tally.queue = {entry.outcome.host: entry.place for entry in board.entries() if entry.phase == phase}
+
+
+def withdraw(board: Board, budget: Budget, entry: Entry) -> None:
+    """For a host that cannot take part at all."""
+    board.put(replace(entry, phase="", undo=()))
+    with budget.edit() as tally:
+        tally.leave_queue(entry.outcome.host)
+        tally.fleet.setdefault(entry.outcome.host, "")
+        tally.failed.append(entry.outcome.host)
+
+
+def _as_it_is(outcome: Outcome) -> Outcome:
+    drivers = tuple(replace(driver, changed=False, reloaded=False, steps=()) for driver in outcome.drivers)
+    return replace(outcome, changed=False, steps=(), drivers=drivers)
+
+
+def _in_doubt(entry: Entry) -> Outcome:
+    drivers = (
+        replace(driver, state="unknown", ready=None, running=None) if driver.key in entry.keys else driver
+        for driver in entry.outcome.drivers
+    )
+    return replace(entry.outcome, drivers=tuple(drivers))
+
+
+def _lame(seen: Pass) -> str:
+    """The drivers that were installed and are wanted, but do not run."""
+    had = seen.draining.first_seen.drivers() if seen.draining and seen.draining.first_seen else ()
+    return ", ".join(one.name for one in seen.outcome.drivers if one.wanted and not one.ready and one.key in had)
+
+
+def _standing(outcome: Outcome, due: bool) -> str:
+    return "failed" if outcome.failed else "waiting" if due else "unchanged"
+
+
+def _result(outcome: Outcome, entry: Entry) -> str:
+    return "failed" if outcome.failed else "updated" if outcome.changed or entry.mark else "unchanged"

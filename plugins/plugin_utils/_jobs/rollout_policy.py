@@ -1,0 +1,76 @@
+"""How a rollout is to go."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._drivers.state import name_of
+from ...module_utils._errors import KmodError
+
+_CHOICES = {
+    "strategy": ("in_place", "recreate"),
+    "evict": ("users", "all", "none"),
+    "cordon": ("cordon", "taint", "none"),
+}
+_RESOURCE = re.compile(r"[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*")
+
+
+@dataclass(frozen=True)
+class RolloutPolicy:
+    canaries: int = 1
+    max_unavailable: str = "1"
+    max_failures: str = "0"
+    roll_back: bool = False
+    strategy: str = "in_place"
+    evict: str = "users"
+    cordon: str = "cordon"
+    drain_timeout: int = 300
+    ready_timeout: int = 300
+    resources: dict[str, Any] = field(default_factory=dict)  # by a driver's name or key: one name or a list
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise _refusal(name, f"must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        for name, least in (("canaries", 0), ("drain_timeout", 1), ("ready_timeout", 1)):
+            if getattr(self, name) < least:
+                raise _refusal(name, f"must be at least {least}, not {getattr(self, name)}")
+        self.tolerated(0)
+        if not _share("max_unavailable", self.max_unavailable, 100):
+            raise _refusal("max_unavailable", "must be more than 0, or no node could be changed")
+        for driver, given in self.resources.items():
+            for resource in _listed(given):
+                if not isinstance(resource, str) or not _RESOURCE.fullmatch(resource):
+                    raise _refusal("resources", f"{driver}: {resource!r} is not a name such as example.com/nic")
+
+    def width(self, nodes: int) -> int:
+        return max(1, _share("max_unavailable", self.max_unavailable, nodes))
+
+    def tolerated(self, nodes: int) -> int:
+        return _share("max_failures", self.max_failures, nodes)
+
+    def strangers(self, keys: list[str]) -> list[str]:
+        """The names under `resources` that are none of these drivers'."""
+        return [str(name) for name in self.resources if name not in (*keys, *map(name_of, keys))]
+
+    def resources_of(self, key: str) -> list[str] | None:
+        """None if they were not given."""
+        given = self.resources.get(key, self.resources.get(name_of(key)))
+        return None if given is None else _listed(given)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, (list, tuple)) else [given]
+
+
+def _share(name: str, given: str, nodes: int) -> int:
+    match = re.fullmatch(r"([0-9]{1,9}) ?(%?)", given.strip())
+    if not match or (match[2] and int(match[1]) > 100):
+        raise _refusal(name, f"must be a whole number, or a percentage up to 100%, not {given!r}")
+    return int(match[1]) * nodes // 100 if match[2] else int(match[1])
+
+
+def _refusal(name: str, problem: str) -> KmodError:
+    return KmodError(f"kernel_modules_rollout_{name}: {problem}")

@@ -1,0 +1,77 @@
+"""Whether a Node and its drivers' devices are back in service."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...module_utils._errors import KmodError
+from .. import _spec
+from .._cluster import Client, cordons, devices, drain
+from .._cluster.client import Object, OutageError, Ref
+from .._waiting import attempts
+from .rollout_policy import RolloutPolicy
+
+
+class OutOfServiceError(KmodError):
+    """The cluster answers, and says so."""
+
+
+@dataclass(frozen=True)
+class Service:
+    client: Client
+    node: str
+    prefix: str
+    policy: RolloutPolicy
+
+    def wait(self, drivers: Sequence[_spec.Driver] = (), mark: cordons.Mark | None = None, old_boot: str = "") -> None:
+        """`drivers` are to serve. `old_boot` is the ID of a boot that has ended, whose status counts for nothing."""
+        problem = KmodError("")
+        for _ in attempts(self.policy.ready_timeout):
+            try:
+                lack = self._lack(drivers, mark or cordons.Mark(), old_boot)
+            except OutageError as error:
+                problem = error
+                continue
+            if not lack:
+                return
+            problem = OutOfServiceError(f"{lack} after {self.policy.ready_timeout} s")
+        raise problem
+
+    def _lack(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> str:
+        node = self.client.get(Ref("nodes", self.node))
+        stale = old_boot and node.get("status", {}).get("nodeInfo", {}).get("bootID") == old_boot
+        if stale or not cordons.is_node_ready(node):
+            return f"Node {self.node} is not ready"
+        pods = drain.pods_on(self.client, self.node) if drivers else []
+        # A plugin that is gone for good has taken some of the noted resources with it.
+        whole = set(mark.serving) <= {driver.key for driver in drivers}
+        for driver in drivers:
+            lack = self._plugin_lack(driver, pods) or self._device_lack(driver, node, mark, whole)
+            if lack:
+                return f"{driver.name}: {lack} on Node {self.node}"
+        return ""
+
+    def _plugin_lack(self, driver: _spec.Driver, pods: list[Object]) -> str:
+        own = [pod for pod in pods if devices.is_plugin_of(pod, self.prefix, driver.key)]
+        if not (driver.device_plugin or driver.dra) or any(map(devices.is_pod_ready, own)):
+            return ""
+        if not own:
+            return "its plugin has no Pod"
+        status = own[0].get("status", {})
+        containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+        reasons = [one["state"]["waiting"].get("reason") for one in containers if "waiting" in one.get("state", ())]
+        state = ", ".join(filter(None, reasons)) or status.get("phase")
+        return f"its plugin's Pod {drain.title(own[0])} is not ready ({state})"
+
+    def _device_lack(self, driver: _spec.Driver, node: Object, mark: cordons.Mark, whole: bool) -> str:
+        offered, expected = devices.allocatable(node), self.policy.resources_of(driver.key)
+        if expected is None and driver.dra:
+            published = devices.has_dra_devices(self.client, self.node, driver.dra.driver_name)
+            return "" if published else f"{driver.dra.driver_name} has published no device"
+        if expected is None and driver.device_plugin:
+            if driver.key not in mark.serving or not mark.resources:
+                return "" if offered.difference(mark.resources) else "its plugin has made no resource allocatable"
+            expected = list(mark.resources) if whole else []
+        missing = sorted(set(expected or ()) - offered)
+        return f"{', '.join(missing)} is not allocatable" if missing else ""

@@ -1,0 +1,55 @@
+"""The wishes that return a node's drivers to what they were before its turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ...module_utils._drivers.goals import Wish
+from ...module_utils._drivers.observed import Observed
+from .._outcome import Outcome
+
+
+def fingerprints(keys: Iterable[str], observed: Observed) -> dict[str, str]:
+    """Of each driver's recorded build; empty if it has none."""
+    records, kernel = observed.state.records, observed.kernel
+    builds = {key: records[key].current.get(kernel) if key in records else None for key in keys}
+    return {key: build.effect(kernel) if build else "" for key, build in builds.items()}
+
+
+def way_back(key: str, observed: Observed, ran: Mapping[str, str], activate: str) -> Wish:
+    """`observed` is from before this run's change. `ran` is older still, if an earlier run was cut short."""
+    record, now = observed.state.records.get(key), fingerprints([key], observed)[key]
+    if record is None or ran.get(key) == "":
+        return Wish(key, "absent", activate=activate)
+    builds = record.current if ran.get(key, now) == now else {**record.current, **record.previous}
+    return Wish(key, builds=builds, activate=activate)
+
+
+def after_undoing(before: Outcome, undone: Outcome, keys: Iterable[str]) -> Outcome:
+    """One account of a change and of its undoing. What is wanted is still what the input says."""
+    later = {driver.key: driver for driver in undone.drivers if driver.key in set(keys)}
+    drivers = []
+    for driver in before.drivers:
+        if back := later.get(driver.key):
+            driver = replace(
+                back,
+                state="rolled-back" if back.state in ("loaded", "absent") else back.state,
+                wanted=driver.wanted,
+                changed=driver.changed or back.changed,
+                failed=driver.failed or back.failed,
+                message="\n".join(filter(None, (driver.message, back.message))),
+                steps=(*driver.steps, *back.steps),
+            )
+        drivers.append(driver)
+    trouble = f"it could not be rolled back: {undone.message}" if undone.failed else ""
+    return replace(
+        before,
+        changed=before.changed or undone.changed,
+        failed=before.failed or undone.failed,
+        unreachable=undone.unreachable,
+        message="\n".join(filter(None, (before.message, trouble))),
+        steps=(*before.steps, *undone.steps),
+        drivers=tuple(drivers),
+        reboot=undone.reboot,
+    )

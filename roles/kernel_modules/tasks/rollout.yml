@@ -1,0 +1,42 @@
+---
+- name: Check the report's path  # noqa: run-once[task]
+  baremetal.kmod.kmod_report:
+    path: "{{ kernel_modules_report }}"
+    check_path_only: true
+  run_once: true
+
+- name: Survey
+  ansible.builtin.import_tasks: rollout_phase.yml
+  vars:
+    _kernel_modules_phase: survey
+
+- name: Mend
+  ansible.builtin.import_tasks: rollout_phase.yml
+  vars:
+    _kernel_modules_phase: mend
+
+- name: Roll
+  ansible.builtin.import_tasks: rollout_phase.yml
+  vars:
+    _kernel_modules_phase: roll
+
+- name: Settle
+  ansible.builtin.import_tasks: rollout_phase.yml
+  vars:
+    _kernel_modules_phase: settle
+
+- name: Finish
+  ansible.builtin.import_tasks: rollout_phase.yml
+  vars:
+    _kernel_modules_phase: finish
+
+- name: Report  # noqa: run-once[task]
+  baremetal.kmod.kmod_report:
+    path: "{{ kernel_modules_report }}"
+    job: rollout
+  run_once: true
+
+- name: Fail where something went wrong
+  baremetal.kmod.kmod_verdict:
+    errors: ["{{ kernel_modules_result.error }}"]
+    unreachable: "{{ kernel_modules_result.node.unreachable }}"
