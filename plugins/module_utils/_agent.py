@@ -11,7 +11,7 @@ from typing import Any, Dict, Sequence, Tuple
 
 from ._codec import encode
 from ._devices.facts import gather_facts
-from ._drivers import detached, intree_removal, layout, summary
+from ._drivers import agent_units, detached, intree_removal, layout, summary
 from ._drivers.cli import ROOT_VARIABLE, this_node
 from ._drivers.converge import Report, Request, converge
 from ._drivers.lock import locked
@@ -28,7 +28,7 @@ _BOOT_PATIENCE = 600
 
 @dataclass(frozen=True)
 class Call:
-    operation: str  # inspect, converge or follow
+    operation: str  # inspect, converge, follow or tell-agent
     request: Request = Request()
     timeout: int = DEFAULT_TIMEOUT
     answer: str = ""
@@ -37,6 +37,9 @@ class Call:
 def serve(node: Node, call: Call, check_mode: bool) -> Dict[str, Any]:
     if call.operation == "follow":
         return {"progress": encode(detached.follow(node, call.request.ticket, call.answer))}
+    if call.operation == "tell-agent":
+        with locked(node):
+            return {"steps": agent_units.configure(node, call.request.policy.agent)}
     if call.operation == "converge":
         report = change(node, call.request, check_mode)
         if report.must_detach:

@@ -59,6 +59,10 @@ def command_line(*arguments: str) -> str:
     return " ".join(f'"{word}"' if re.search(r"[\s'\\]", word) else word for word in words)
 
 
+def is_installed(node: Node) -> bool:
+    return node.exists(f"{UNITS}/{_LOAD}")
+
+
 def is_whole(node: Node) -> bool:
     if runtime.is_running():
         return True
@@ -68,7 +72,11 @@ def is_whole(node: Node) -> bool:
 
 def install(node: Node) -> None:
     runtime.install(node)
-    for path, content in _files(node).items():
+    put_files(node, _files(node))
+
+
+def put_files(node: Node, contents: dict[str, Content]) -> None:
+    for path, content in contents.items():
         if not content.same_bytes(files.describe(node, path)):
             folder = os.path.dirname(path)
             if not node.exists(folder):
@@ -80,7 +88,11 @@ def install(node: Node) -> None:
 
 
 def uninstall(node: Node) -> None:
-    for path in reversed(list(_files(node))):
+    remove_files(node, list(_files(node)))
+
+
+def remove_files(node: Node, paths: list[str]) -> None:
+    for path in reversed(paths):
         folder = os.path.dirname(path)
         files.delete(node, files.beside(path, "new"))
         files.delete(node, path)

@@ -1,4 +1,4 @@
-"""The commands of the copy that is installed on a node: `python3 runtime.zip boot|check|recover|detached`."""
+"""The commands of the copy that is installed on a node: `python3 runtime.zip boot|check|recover|detached|agent`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def this_node(timeout: float = DEFAULT_TIMEOUT) -> Node:
 
 
 def main(arguments: Sequence[str]) -> int:
-    if not arguments or arguments[0] not in ("boot", "check", "recover", "detached"):
+    if not arguments or arguments[0] not in ("boot", "check", "recover", "detached", "agent"):
         print(__doc__, file=sys.stderr)
         return 2
     try:
@@ -34,7 +34,13 @@ def main(arguments: Sequence[str]) -> int:
     return int(failed)
 
 
-def _run(node: Node, command: str) -> tuple[list[str], bool]:
+def _run(node: Node, command: str) -> tuple[list[str], int]:
+    if command == "agent":
+        from .agent_run import Tick  # ssl is slow to import, and a boot never needs it
+
+        tick = Tick(node)
+        tick.run()
+        return tick.lines, tick.status
     if command == "detached":
         report = detached.run(node)
         return [*(line for result in report.results for line in result.steps), *report.errors()], bool(report.errors())

@@ -6,7 +6,7 @@ import os
 import shutil
 
 from .._kernel.node import Node
-from . import bootunit, files, gates, layout, store, transaction
+from . import agent_units, bootunit, files, gates, layout, store, transaction
 from .plan import wants_boot_unit
 from .state import State
 
@@ -37,6 +37,7 @@ def _keep_evidence(node: Node) -> None:
 def tidy(node: Node) -> None:
     """Removes all that the state no longer calls for: after the last driver, everything."""
     gates.correct(node)
+    files.delete(node, layout.STAGED)
     state, faults = store.load_state(node)
     if faults or transaction.is_interrupted(node):
         return
@@ -45,6 +46,8 @@ def tidy(node: Node) -> None:
     for name in node.names_in(layout.STORE):
         if name.startswith(".kmod-"):
             files.delete(node, f"{layout.STORE}/{name}")
+    if not state.agent.enabled:
+        agent_units.follow(node, state)
     if not wants_boot_unit(state):
         bootunit.uninstall(node)
     if state == State() and not session.running:

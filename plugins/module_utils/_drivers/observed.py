@@ -8,7 +8,7 @@ from typing import Dict, Iterable, Iterator, List, Optional, Set, Tuple
 from .._kernel.intree import InTree, installed_kernels
 from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, loaded_modules, parameter_values
 from .._kernel.node import Node
-from . import bootunit, documents, files, initramfs_steps, layout, store, transaction
+from . import agent_units, bootunit, documents, files, initramfs_steps, layout, store, transaction
 from .files import Content
 from .model import ANY_KERNEL
 from .state import Build, Receipt, Session, State
@@ -49,6 +49,7 @@ class Observed:
     boot_unit_whole: bool = False
     leftovers: bool = False
     gates: Tuple[str, ...] = ()  # paths
+    agent_units_right: bool = True
 
     def place(self, path: str) -> Place:
         return self.places.get(path) or Place(path)
@@ -127,6 +128,7 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
         boot_unit_whole=bootunit.is_whole(node),
         leftovers=bool(objects - needed) or (state == State() and node.exists(layout.STORE)),
         gates=tuple(f"{layout.GATES}/{name}" for name in node.names_in(layout.GATES)),
+        agent_units_right=agent_units.is_right(node, state.agent),
     )
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Iterable, Mapping, Sequence
+from typing import Iterable, Mapping, Optional, Sequence
 
 from .._errors import KmodError
-from . import documents, gates, layout
+from . import agent_units, documents, gates, layout
 from .fitness import check_fitness
 from .goals import Goal, Wish, bystander, goal_of, groups, is_stored
 from .handshake import AwaitController
@@ -17,7 +17,7 @@ from .plan_initramfs import plan_initramfs
 from .plan_modules import Swap
 from .plan_rules import plan_rules
 from .standing import running_build
-from .state import Build, Pending, Session, State, name_of
+from .state import Agent, Build, Pending, Session, State, is_driver, name_of
 from .steps import Step
 
 
@@ -26,6 +26,7 @@ class Policy:
     retry_failed: bool = False  # forget that a build failed or crashed at boot
     reconnect_timeout: int = 120
     early_boot: bool = False  # udev and the network are not up yet, so hooks and health checks wait
+    agent: Optional[Agent] = None  # None leaves it as it is
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,8 @@ def has_work(wishes: Sequence[Wish], observed: Observed, policy: Policy) -> bool
 
 def is_settled(wishes: Sequence[Wish], observed: Observed, policy: Policy) -> bool:
     stored = all(is_stored(build, observed) for wish in wishes for build in wish.builds.values())
-    return stored and not upkeep(observed) and not has_work(wishes, observed, policy)
+    chores = upkeep(observed) + agent_units.changes(policy.agent, observed.state.agent)
+    return stored and not chores and not has_work(wishes, observed, policy)
 
 
 def standing_warnings(wishes: Sequence[Wish], observed: Observed) -> list[str]:
@@ -156,6 +158,8 @@ def upkeep(observed: Observed) -> list[str]:
         lines.append("undo or finish an interrupted change")
     if observed.systemd and wants_boot_unit(observed.state) and not observed.boot_unit_whole:
         lines.append("renew the boot units")
+    if not observed.agent_units_right:
+        lines.append(f"{'renew' if observed.state.agent.enabled else 'remove'} the node agent's units")
     if observed.leftovers:
         lines.append("collect unused files in the store")
     return lines + gates.corrections(observed)
@@ -209,6 +213,7 @@ def _trimmed(state: State) -> State:
         state,
         displaced=tuple(one for one in state.displaced if one.name in claims),
         proven=tuple(sorted({build.effect(kernel) for kernel, build in kept} & set(state.proven))),
+        agent=state.agent if any(map(is_driver, state.drivers())) else Agent(),
     )
 
 

@@ -16,7 +16,7 @@ from . import files, layout, store
 _PACKAGE = "baremetal_kmod"
 _MAIN = f"import sys\nfrom {_PACKAGE}._drivers.cli import main\nsys.exit(main(sys.argv[1:]))\n"
 _TOP = __name__.rsplit(".", 2)[0]
-_PARTS = ("_kernel", "_drivers")
+_PARTS = ("_kernel", "_kubelet", "_drivers")
 
 
 def command(*arguments: str) -> list[str]:
@@ -58,7 +58,9 @@ def archive() -> bytes:
             zipped.writestr(zipfile.ZipInfo(f"{_PACKAGE}/{folder}__init__.py"), "")
         for package, name in _sources():
             path = "/".join(filter(None, (_PACKAGE, package[len(_TOP) + 1 :], name)))
-            zipped.writestr(zipfile.ZipInfo(path), pkgutil.get_data(package, name) or b"")
+            # The top package has no __init__.py to be found by, except in the zip that Ansible makes.
+            anchor = f"{_TOP}._errors" if package == _TOP else package
+            zipped.writestr(zipfile.ZipInfo(path), pkgutil.get_data(anchor, name) or b"")
     return buffer.getvalue()
 
 

@@ -103,6 +103,20 @@ class InitramfsImage:
 
 
 @dataclass(frozen=True)
+class Agent:
+    """What the node does by itself between runs. The defaults are "nothing"."""
+
+    enabled: bool = False
+    repair: bool = False
+    labels: bool = False
+    interval: int = 0
+    kubeconfig: str = ""  # empty: the first of the usual ones
+    node_name: str = ""
+    label_prefix: str = ""
+    paused: Tuple[str, ...] = ()  # drivers that the last run found paused
+
+
+@dataclass(frozen=True)
 class State:
     records: Dict[str, Record] = field(default_factory=dict)  # by namespace/name
     pending: Dict[str, Pending] = field(default_factory=dict)
@@ -112,6 +126,7 @@ class State:
     proven: Tuple[str, ...] = ()  # effects that have loaded and passed their health check here
     failures: Dict[str, Dict[str, Failure]] = field(default_factory=dict)  # at boot; by driver, then effect
     images: Dict[str, InitramfsImage] = field(default_factory=dict)  # by kernel
+    agent: Agent = Agent()
 
     def drivers(self) -> Set[str]:
         return {*self.records, *self.pending}
