@@ -1,6 +1,9 @@
 import pytest
 
+from tests.guests.direct import GuestLink
+from tests.lab import playbook
 from tests.lab.guest import Guest
+from tests.support.rig import Controller
 
 
 @pytest.fixture
@@ -10,3 +13,19 @@ def guest(request, tmp_path):
         yield machine.start_pristine(getattr(request, "param", "6.1"))
         # pytest shows this only for a test that failed.
         print(f"The end of the guest's console:\n{machine.console()[-4000:]}")
+
+
+@pytest.fixture
+def controller(guest, tmp_path):
+    return Controller(tmp_path, GuestLink(guest, tmp_path))
+
+
+@pytest.fixture
+def play(guest, tmp_path):
+    """Runs a playbook on the guest, as a user with sudo. Keywords are variables, without `kernel_modules_`."""
+
+    def play(name, *entries, **variables):
+        variables = {f"kernel_modules_{key}": value for key, value in {"list": list(entries), **variables}.items()}
+        return playbook.run(name, playbook.inventory_of(node=guest.inventory_vars("ops")), variables, folder=tmp_path)
+
+    return play

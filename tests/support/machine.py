@@ -205,8 +205,13 @@ class Machine:
         values = {name: given.get(name) or "0" for name in module.parameters}
         oops = b"lab=oopses" in data
         modules[module.name] = {
-            "build_id": module.build_id, "values": values, "firmware": firmware, "depends": module.depends,
-            "users": 0, "phase": "Loading" if oops else "Live", "hangs": b"lab=hangs" in data,
+            "build_id": module.build_id,
+            "values": values,
+            "firmware": firmware,
+            "depends": module.depends,
+            "users": 0,
+            "phase": "Loading" if oops else "Live",
+            "hangs": b"lab=hangs" in data,
         }
         self.write(f"/sys/module/{module.name}/notes/.note.gnu.build-id", build_id_note(module.build_id))
         for name in set(values) - {"secret"}:

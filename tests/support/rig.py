@@ -66,11 +66,28 @@ class DirectLink:
         self.machine.boot(coldplug=self.coldplug)
 
 
-class Rig:
+class Controller:
+    """The main job, without Ansible around it."""
+
+    def __init__(self, folder, link):
+        self.folder, self.link = Path(folder), link
+
+    def apply(self, *entries, **options):
+        spec = _spec.load(None, list(entries), None, [self.folder])
+        images = Images(self.folder / "cache")
+        outcome, self.predicted = apply(spec, Options("edge", **options), self.link, images, lambda: None)
+        return outcome
+
+    def succeed(self, *entries, **options):
+        outcome = self.apply(*entries, **options)
+        assert not outcome.failed, outcome.message
+        return outcome
+
+
+class Rig(Controller):
     def __init__(self, folder, **machine):
-        self.folder = Path(folder)
-        self.machine = Machine.create(self.folder / "root", **machine)
-        self.link = DirectLink(self.machine)
+        self.machine = Machine.create(Path(folder) / "root", **machine)
+        super().__init__(folder, DirectLink(self.machine))
 
     def tree(self, build, **traits):
         folder = self.folder / "trees" / build
@@ -85,15 +102,7 @@ class Rig:
     def apply(self, *entries, **options):
         self.link.calls.clear()
         self.machine.commands.clear()
-        spec = _spec.load(None, list(entries), None, [self.folder])
-        images = Images(self.folder / "cache")
-        outcome, self.predicted = apply(spec, Options("edge", **options), self.link, images, lambda: None)
-        return outcome
-
-    def succeed(self, *entries, **options):
-        outcome = self.apply(*entries, **options)
-        assert not outcome.failed, outcome.message
-        return outcome
+        return super().apply(*entries, **options)
 
     def kernel_commands(self):
         """The loads and unloads of the last run, as `rmmod lab_nic`."""

@@ -26,6 +26,7 @@ class Goal:
     run: Optional[Build]  # None: unload it
     activate: str = "live"
     keeps_pending: bool = False
+    keeps_failures: bool = True
     warnings: Tuple[str, ...] = ()
 
 
@@ -39,7 +40,7 @@ def is_stored(build: Build, observed: Observed) -> bool:
 
 def goal_of(wish: Wish, observed: Observed) -> Goal:
     if wish.state == "absent":
-        return Goal(wish.key, None, None, wish.activate)
+        return Goal(wish.key, None, None, wish.activate, keeps_failures=False)
     record, warnings = _previous(wish, observed) if wish.state == "previous" else _present(wish, observed)
     return Goal(wish.key, record, for_kernel(record.current, observed.kernel), wish.activate, warnings=tuple(warnings))
 

@@ -116,7 +116,7 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
         places=_places(node, paths),
         read_only=tuple(sorted(read_only)),
         class_path=node.read(FIRMWARE_CLASS_PATH).rstrip("\0") if node.exists(FIRMWARE_CLASS_PATH) else None,
-        programs={name: node.find_program(name) or name for name in ("insmod", "modprobe")},
+        programs={name: path for name in ("insmod", "modprobe") if (path := node.find_program(name))},
         initramfs_tool=initramfs_steps.find_tool(node) if early else "",
         initramfs_images={target: path for target, path in images.items() if path},
         systemd=bootunit.has_systemd(node),

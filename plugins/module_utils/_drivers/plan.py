@@ -186,7 +186,7 @@ def _with_records(goals: Sequence[Goal], state: State, policy: Policy) -> State:
             records[goal.key] = goal.record
         if not goal.keeps_pending:
             pending.pop(goal.key, None)
-            if policy.retry_failed or goal.record is None:
+            if policy.retry_failed or not goal.keeps_failures:
                 failures.pop(goal.key, None)
     return replace(state, records=records, pending=pending, failures=failures)
 
@@ -251,7 +251,9 @@ def _before_unloading(
         if any(build.claims() & set(leaving) for build in builds):
             # The new commands come first, so that adding a pre_unload can free a module that is in use.
             commands = next((build.settings.pre_unload for build in builds if build.settings.pre_unload), ())
-            opposite = next((build.settings.post_load for build in reversed(builds) if build.settings.post_load), ())
+            opposite = old[key].settings.post_load if key in old else ()
+            if commands and not opposite:
+                opposite = builds[0].settings.post_load
             if commands or opposite:
                 steps.append(Hook(name_of(key), "pre_unload", commands, opposite))
     return steps

@@ -77,7 +77,7 @@ class Swap:
         observed = self.observed
         needed = {spec.name for build in running for spec in specs_of(build).values() if not spec.digest}
         needed |= {dependency for name in needed for dependency in observed.in_tree.get(name, ())}
-        theirs = {name for step in restores for name in (step.spec.name, *observed.in_tree[step.spec.name])}
+        theirs = {step.spec.name for step in restores}
         fresh = [
             name
             for spec in self.entering

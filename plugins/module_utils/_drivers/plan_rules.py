@@ -34,9 +34,9 @@ def _script(specs: Mapping[str, ModuleSpec], observed: Observed) -> str:
     lines = [_HEADER]
     for name, spec in specs.items():
         if spec.digest:
-            command = [observed.programs["insmod"], layout.object_path(spec.digest), *spec.parameters]
+            command = [observed.programs.get("insmod", "insmod"), layout.object_path(spec.digest), *spec.parameters]
         else:
-            command = [observed.programs["modprobe"], "--ignore-install", "--", name, *spec.parameters]
+            command = [observed.programs.get("modprobe", "modprobe"), "--ignore-install", "--", name, *spec.parameters]
         lines.append(f"[ -d /sys/module/{name} ] || {shlex.join(command)}{'' if spec.optional else ' || exit'}\n")
         lines.append(f'[ "$1" != {name} ] || exit 0\n')
     return "".join(lines)

@@ -8,7 +8,7 @@ import io
 import os
 import pkgutil
 import sys
-from typing import Iterator
+from typing import Any, Iterator
 
 from .._kernel.node import Node
 from . import files, layout, store
@@ -56,15 +56,18 @@ def archive() -> bytes:
         zipped.writestr(zipfile.ZipInfo("__main__.py"), _MAIN)
         for folder in ("", *(f"{part}/" for part in _PARTS)):
             zipped.writestr(zipfile.ZipInfo(f"{_PACKAGE}/{folder}__init__.py"), "")
-        for package, name in _sources():
-            path = "/".join(filter(None, (_PACKAGE, package[len(_TOP) + 1 :], name)))
-            zipped.writestr(zipfile.ZipInfo(path), pkgutil.get_data(package, name) or b"")
+        for name in _modules():
+            zipped.writestr(zipfile.ZipInfo(f"{_PACKAGE}/{name.replace('.', '/')}.py"), _source(f"{_TOP}.{name}"))
     return buffer.getvalue()
 
 
-def _sources() -> Iterator[tuple[str, str]]:
-    yield from ((_TOP, name) for name in ("_codec.py", "_errors.py"))
+def _modules() -> Iterator[str]:
+    yield from ("_codec", "_errors")
     for part in _PARTS:
         package = importlib.import_module(f"{_TOP}.{part}")
-        names = sorted(found.name for found in pkgutil.iter_modules(package.__path__))
-        yield from ((package.__name__, f"{name}.py") for name in names)
+        yield from sorted(f"{part}.{found.name}" for found in pkgutil.iter_modules(package.__path__))
+
+
+def _source(name: str) -> bytes:
+    module: Any = importlib.import_module(name)
+    return bytes(module.__loader__.get_data(module.__file__))

@@ -176,11 +176,17 @@ def _roll_back(node: Node, path: str, steps: Sequence[Step], begun: int) -> List
 
 
 def _undo(node: Node, step: Step) -> Optional[str]:
-    try:
-        step.undo(node)
-    except Exception as error:
-        return explain(error).partition("\n")[0]
-    return None
+    """Tried twice: a moment's lack of memory is no reason to leave a node driverless."""
+    failure = None
+    for _ in range(2):
+        try:
+            step.undo(node)
+            return None
+        except StuckKernelError as error:
+            return str(error)
+        except Exception as error:
+            failure = explain(error).partition("\n")[0]
+    return failure
 
 
 def _finish(node: Node, path: str, steps: Sequence[Step]) -> None:
