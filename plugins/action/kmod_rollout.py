@@ -17,7 +17,7 @@ from ..plugin_utils._faces.link import AnsibleLink
 from ..plugin_utils._jobs.apply import also_failed
 from ..plugin_utils._jobs.board import Board, Entry
 from ..plugin_utils._jobs.budget import FileBudget
-from ..plugin_utils._jobs.rollout import Rollout, line_up, withdraw
+from ..plugin_utils._jobs.rollout import Rollout, withdraw
 from ..plugin_utils._jobs.rollout_policy import RolloutPolicy
 from ..plugin_utils._jobs.turn import Turn
 from ..plugin_utils._outcome import Outcome
@@ -43,7 +43,7 @@ class ActionModule(DriverAction):
         if phase == "survey":
             return self._take_part(arguments, None)
         entry = self._board.get(self._place)
-        if self._task.check_mode or (phase != entry.phase and (phase != "finish" or not (entry.phase or entry.undo))):
+        if self._task.check_mode or not entry.is_due(phase):
             return self._answer(entry.outcome, acted=False)
         return self._take_part(arguments, entry)
 
@@ -65,13 +65,7 @@ class ActionModule(DriverAction):
             rollout = Rollout(
                 Turn(spec, options, policy, link, self.images(arguments), connect), board, budget, publish
             )
-            if entry is None:
-                outcome = rollout.survey(self._place)
-            elif arguments["phase"] == "finish":
-                outcome = rollout.finish(entry)
-            else:
-                line_up(board, budget, arguments["phase"])
-                outcome = rollout.roll(entry)
+            outcome = rollout.act(arguments["phase"], entry) if entry else rollout.survey(self._place)
         return {**link.extras, **self._answer(outcome, acted=entry is None or outcome.steps != entry.outcome.steps)}
 
     def refusal(self, error: KmodError) -> dict[str, Any]:

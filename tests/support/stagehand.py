@@ -14,7 +14,7 @@ _PLUGIN = {f"{PREFIX}/module.name": "lab_nic", f"{PREFIX}/role": "device-plugin"
 class Stagehand:
     """A plugin runs where the ready label is. It, and every Pod with its resource, holds lab_nic.
 
-    The plugin finds no device on a (node, version) in `barren`. Pods in `slow` do not end.
+    A plugin that starts on a (node, version) in `barren` finds no device. Pods in `slow` do not end.
     """
 
     def __init__(self, cluster, machines):
@@ -24,6 +24,7 @@ class Stagehand:
         self.most_closed = 0
         self.lock = threading.Lock()
         self._stop, self._closed, self._held = threading.Event(), set(), {}
+        self._finds = {}
         self._thread = threading.Thread(target=self._play)
 
     def __enter__(self):
@@ -95,7 +96,8 @@ class Stagehand:
         if starting:
             owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "plugin", "uid": "1"}
             self.log.append((name, f"plugin started on {labels.get(VERSION)}"))
+            self._finds[name] = (name, labels.get(VERSION)) not in self.barren
             self.add_pod(plugin, name, _PLUGIN, owners=[owner], nodeSelector={READY: ""})
-        serving = (starting or plugin in staying) and (name, labels.get(VERSION)) not in self.barren
+        serving = (starting or plugin in staying) and self._finds[name]
         if node["status"].get("allocatable", {}).get(RESOURCE, "0") != str(int(serving)):
             self.set_status(name, allocatable={RESOURCE: str(int(serving))})

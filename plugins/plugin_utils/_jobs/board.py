@@ -26,6 +26,9 @@ class Entry:
     mark: Mark | None = None  # of an earlier run
     undo: tuple[Wish, ...] = ()
 
+    def is_due(self, phase: str) -> bool:
+        return bool(self.phase or self.undo) if phase == "finish" else phase == self.phase
+
 
 @dataclass(frozen=True)
 class Board:

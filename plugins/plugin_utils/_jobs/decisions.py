@@ -20,6 +20,7 @@ from .._images import ImageNotFoundError, Images
 from .._models import ClusterNode, Source
 from .options import Options
 from .site import Site
+from .undoing import as_previous
 
 _ARCHIVES = ("oci:", "oci-archive:", "docker-archive:")
 _UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
@@ -56,6 +57,7 @@ class Decider:
 
     def impose(self, wishes: Sequence[Wish]) -> list[Decision]:
         """These wishes in place of the input's. Every other driver stays as it is."""
+        wishes = [as_previous(wish, self.observed) for wish in wishes]
         given = [self._unless_paused(wish.key, partial(Decision, wish.key, wish)) for wish in wishes]
         others = set(filter(is_driver, self.observed.drivers())) - {wish.key for wish in wishes}
         return given + [self._unless_paused(key, partial(Decision, key)) for key in sorted(others)]

@@ -76,7 +76,18 @@ class Rollout:
         node = client.get(Ref("nodes", seen.node))
         return cordons.read_mark(node), cordons.why_unavailable(node)
 
-    def roll(self, entry: Entry) -> Outcome:
+    def act(self, phase: str, entry: Entry) -> Outcome:
+        """For a host that is due in this phase."""
+        if phase == "finish":
+            return self._finish(entry)
+        # The first host to reach a phase queues all that are due in it, so that they go in the inventory's order.
+        with self.budget.edit() as tally:
+            if tally.phase != phase:
+                tally.phase = phase
+                tally.queue = {one.outcome.host: one.place for one in self.board.entries() if one.phase == phase}
+        return self._roll(entry)
+
+    def _roll(self, entry: Entry) -> Outcome:
         """Waits for the host's turn, and takes it."""
         with interrupts_deferred():
             try:
@@ -95,7 +106,7 @@ class Rollout:
                 self._end_turn(outcome, canary)
             return outcome
 
-    def finish(self, entry: Entry) -> Outcome:
+    def _finish(self, entry: Entry) -> Outcome:
         """If the rollout has stopped, says so of a node that it did not reach, or rolls back one that it changed."""
         with self.budget.edit() as tally:
             tally.check_failures(self.turn.policy)
@@ -218,14 +229,6 @@ class Rollout:
         # A report that cannot be written fails the rollout's last task, not a node in mid-change.
         with contextlib.suppress(KmodError), self.board.locked():
             self.publish()
-
-
-def line_up(board: Board, budget: Budget, phase: str) -> None:
-    """The first host to reach a phase queues all that are due in it, so that they go in the inventory's order."""
-    with budget.edit() as tally:
-        if tally.phase != phase:
-            tally.phase = phase
-            tally.queue = {entry.outcome.host: entry.place for entry in board.entries() if entry.phase == phase}
 
 
 def withdraw(board: Board, budget: Budget, entry: Entry) -> None:

@@ -16,6 +16,10 @@ from .rollout_policy import RolloutPolicy
 class OutOfServiceError(KmodError):
     """The cluster answers, and says so."""
 
+    def __init__(self, message: str, key: str) -> None:
+        super().__init__(message)
+        self.key = key  # of the driver that has no working device; empty if it is the Node that is not ready
+
 
 @dataclass(frozen=True)
 class Service:
@@ -29,28 +33,28 @@ class Service:
         problem = KmodError("")
         for _ in attempts(self.policy.ready_timeout):
             try:
-                lack = self._lack(drivers, mark or cordons.Mark(), old_boot)
+                key, lack = self._lack(drivers, mark or cordons.Mark(), old_boot)
             except OutageError as error:
                 problem = error
                 continue
             if not lack:
                 return
-            problem = OutOfServiceError(f"{lack} after {self.policy.ready_timeout} s")
+            problem = OutOfServiceError(f"{lack} after {self.policy.ready_timeout} s", key)
         raise problem
 
-    def _lack(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> str:
+    def _lack(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> tuple[str, str]:
         node = self.client.get(Ref("nodes", self.node))
         stale = old_boot and node.get("status", {}).get("nodeInfo", {}).get("bootID") == old_boot
         if stale or not cordons.is_node_ready(node):
-            return f"Node {self.node} is not ready"
+            return "", f"Node {self.node} is not ready"
         pods = drain.pods_on(self.client, self.node) if drivers else []
         # A plugin that is gone for good has taken some of the noted resources with it.
         whole = set(mark.serving) <= {driver.key for driver in drivers}
         for driver in drivers:
             lack = self._plugin_lack(driver, pods) or self._device_lack(driver, node, mark, whole)
             if lack:
-                return f"{driver.name}: {lack} on Node {self.node}"
-        return ""
+                return driver.key, f"{driver.name}: {lack} on Node {self.node}"
+        return "", ""
 
     def _plugin_lack(self, driver: _spec.Driver, pods: list[Object]) -> str:
         own = [pod for pod in pods if devices.is_plugin_of(pod, self.prefix, driver.key)]

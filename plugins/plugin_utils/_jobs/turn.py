@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,9 +10,10 @@ from ...module_utils._drivers.goals import Wish
 from ...module_utils._errors import KmodError
 from .. import _cluster, _spec
 from .._cluster import cordons
-from .._cluster.client import Ref
+from .._cluster.client import OutageError, Ref
 from .._images import Images
 from .._outcome import Outcome
+from .._waiting import attempts
 from .apply import also_failed, apply
 from .draining import Draining
 from .link import Link
@@ -33,6 +35,11 @@ class Pass:
     @property
     def node(self) -> str:
         return self.draining.site.node.name if self.draining and self.draining.site.node else ""
+
+    @property
+    def client(self) -> _cluster.Client | None:
+        """None unless the machine has a Node."""
+        return self.draining.site.client if self.draining and self.node else None
 
 
 @dataclass
@@ -87,36 +94,52 @@ class Turn:
     def forward(self, resumed: cordons.Mark | None = None) -> Outcome:
         done = self.run()
         self._note(done, resumed.ran if resumed else {})
-        outcome = self.announce(done.outcome)
-        try:
-            self._await_service(done, resumed is not None)
-        except OutOfServiceError as error:
-            blamed = {wish.key for wish in self.undo}
-            drivers = tuple(
-                replace(driver, failed=True, message=str(error)) if driver.key in blamed else driver
-                for driver in outcome.drivers
-            )
-            outcome = also_failed(replace(outcome, drivers=drivers), str(error))
-            return self.back(outcome, broken=True) if self.undo else self._left_closed(outcome, done)
-        except KmodError as error:
-            return self._left_closed(also_failed(outcome, str(error)), done)
-        return self._reopen(outcome, done)
+        return self._conclude(done.outcome, done, resumed is not None)
 
-    def back(self, outcome: Outcome, broken: bool = False) -> Outcome:
-        """`broken`: no device works with what is loaded now, so that must not be called ready."""
+    def back(self, outcome: Outcome, barren: str = "") -> Outcome:
+        """`barren` is a driver that is loaded, but has no working device."""
         wishes, self.undo, self.started = self.undo, [], ()
         done = self.run(wishes)
         outcome = after_undoing(outcome, done.outcome, [wish.key for wish in wishes])
-        stay = {wish.key for wish in wishes} - {one.key for one in outcome.drivers if one.state == "rolled-back"}
-        if broken and stay:
-            drivers = tuple(replace(one, ready=False) if one.key in stay else one for one in outcome.drivers)
-            return self._left_closed(self.announce(replace(outcome, drivers=drivers)), done)
-        outcome = self.announce(outcome)
+        if any(driver.key == barren and driver.state != "rolled-back" for driver in outcome.drivers):
+            return self._left_closed(self._not_ready(outcome, barren), done)
+        return self._conclude(outcome, done, unfinished=True)
+
+    def _conclude(self, outcome: Outcome, done: Pass, unfinished: bool) -> Outcome:
+        self._outlast_outage(done)
+        announced = self.announce(outcome)
+        if announced.message != outcome.message:
+            # Without its label no plugin starts, and the build is not to blame for that.
+            return self._left_closed(announced, done)
         try:
-            self._await_service(done, broken)
+            self._await_service(done, unfinished)
+        except OutOfServiceError as error:
+            drivers = tuple(
+                replace(driver, failed=True, message=str(error)) if driver.key == error.key else driver
+                for driver in announced.drivers
+            )
+            outcome = also_failed(replace(announced, drivers=drivers), str(error))
+            if self.undo:
+                return self.back(outcome, error.key)
+            return self._left_closed(self._not_ready(outcome, error.key), done)
         except KmodError as error:
-            return self._left_closed(also_failed(outcome, f"after the rollback: {error}"), done)
-        return self._reopen(outcome, done)
+            return self._left_closed(also_failed(announced, str(error)), done)
+        return self._reopen(announced, done)
+
+    def _outlast_outage(self, done: Pass) -> None:
+        client = done.client
+        with contextlib.suppress(KmodError):
+            for _ in attempts(self.policy.ready_timeout):
+                with contextlib.suppress(OutageError):
+                    if client:
+                        client.get(Ref("nodes", done.node), metadata_only=True)
+                    return
+
+    def _not_ready(self, outcome: Outcome, key: str) -> Outcome:
+        drivers = (replace(one, ready=False) if one.key == key else one for one in outcome.drivers)
+        # What was loaded has been announced already.
+        drivers = (replace(one, reloaded=False) for one in drivers)
+        return self.announce(replace(outcome, drivers=tuple(drivers)))
 
     def _note(self, done: Pass, ran: dict[str, str]) -> None:
         draining = done.draining
@@ -138,8 +161,8 @@ class Turn:
             raise KmodError("")
         if not (unfinished or outcome.changed or draining.withdrawn):
             return
-        client = draining.site.client
-        mark = cordons.read_mark(client.get(Ref("nodes", done.node))) if client and done.node else None
+        client = done.client
+        mark = cordons.read_mark(client.get(Ref("nodes", done.node))) if client else None
         keys = {*draining.impact.keys, *(mark.ran if mark else ())}
         states = [one for one in outcome.drivers if one.key in keys]
         had = draining.first_seen.drivers() if draining.first_seen else ()
@@ -154,14 +177,13 @@ class Turn:
 
     def _left_closed(self, outcome: Outcome, done: Pass) -> Outcome:
         self.serving = False
-        note = f"Node {done.node} is left as unavailable, with the annotation {cordons.ROLLOUT_KEY}. Run again."
+        note = f"any cordon of ours stays on Node {done.node} until a rollout sees it back in service"
         return also_failed(outcome, note if done.node else "")
 
     def _reopen(self, outcome: Outcome, done: Pass) -> Outcome:
-        client = done.draining.site.client if done.draining and done.node else None
         try:
-            if client:
-                cordons.reopen_node(client, done.node)
+            if done.client:
+                cordons.reopen_node(done.client, done.node)
         except KmodError as error:
             return self._left_closed(also_failed(outcome, f"the cordon could not be lifted: {error}"), done)
         self.serving = True

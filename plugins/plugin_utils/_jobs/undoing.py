@@ -26,6 +26,16 @@ def way_back(key: str, observed: Observed, ran: Mapping[str, str], activate: str
     return Wish(key, builds=builds, activate=activate)
 
 
+def as_previous(wish: Wish, observed: Observed) -> Wish:
+    """Applying the old builds anew would make the rejected ones the `previous` that a later run goes back to."""
+    record = observed.state.records.get(wish.key)
+    if record is None or record.reverted or wish.key in observed.state.pending or not wish.builds:
+        return wish
+    earlier = {**record.current, **record.previous}
+    same = observed.kernel in record.previous and all(earlier.get(at) == build for at, build in wish.builds.items())
+    return Wish(wish.key, "previous", activate=wish.activate) if same else wish
+
+
 def after_undoing(before: Outcome, undone: Outcome, keys: Iterable[str]) -> Outcome:
     """One account of a change and of its undoing. What is wanted is still what the input says."""
     later = {driver.key: driver for driver in undone.drivers if driver.key in set(keys)}

@@ -82,6 +82,8 @@ def totals(outcomes: Sequence[Outcome]) -> str:
         "reboot_unsafe": "not safe to reboot",
     }
     parts = [f"{counts[key]} {words}" for key, words in wording.items() if counts[key]]
+    turns = Counter(outcome.rollout for outcome in outcomes)
+    parts += [f"{turns[key]} {key}" for key in ("changing", "waiting", "skipped", "rolled-back") if turns[key]]
     return ", ".join([f"{len(outcomes)} node{'' if len(outcomes) == 1 else 's'}", *parts])
 
 

@@ -1,0 +1,299 @@
+"""Freeing devices and rolling out, with a real API server's evictions and disruption budgets, on fake machines."""
+
+import pytest
+from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _waiting
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import client as api
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.cordons import ROLLOUT_KEY
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs import rollout
+
+from tests.lab.cluster import Cluster
+from tests.support.fleet_rig import FleetRig, results
+from tests.support.stagehand import PODS, READY, RESOURCE, VERSION, Stagehand
+
+BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+PAUSED = "cluster.x-k8s.io/paused"
+TURN = ["closed", "plugin stopped", "plugin started on v2", "opened"]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture
+def fleet(cluster, tmp_path, monkeypatch):
+    for module in (_waiting, rollout):
+        monkeypatch.setattr(module, "PACE", 0.1)
+    client = _cluster.connect({"kubeconfig": str(cluster.kubeconfig), "api_timeout": 1}, {}, [])
+    fleet = FleetRig(tmp_path, "ab", lambda: client)
+    fleet.install(fleet.nic("v1"))
+    fleet.plugged = lambda build: fleet.nic(build, device_plugin={"container": {"image": "example.com/plugin:1"}})
+    return fleet
+
+
+@pytest.fixture
+def stage(cluster, fleet):
+    for name in fleet.rigs:
+        cluster.add_node(name, labels={READY: "", VERSION: "v1"})
+    with Stagehand(cluster, fleet.machines) as stagehand:
+        stagehand.step()
+        stagehand.log.clear()
+        yield stagehand
+    for path in ("/api/v1/nodes", PODS, BUDGETS, "/api/v1/namespaces/default/events"):
+        cluster.request("DELETE", path, {"gracePeriodSeconds": 0})
+
+
+def standing(cluster, name):
+    """Its version if it is labelled ready, whether it is closed, and whether it has our annotation."""
+    node = cluster.node(name)
+    labels, closed = node["metadata"].get("labels", {}), node["spec"].get("unschedulable") or node["spec"].get("taints")
+    return (
+        labels[VERSION] if READY in labels else None,
+        bool(closed),
+        ROLLOUT_KEY in node["metadata"].get("annotations", ()),
+    )
+
+
+def story(stage, name):
+    stage.step()
+    return stage.story(name)
+
+
+def edit(cluster, name, **patch):
+    cluster.request("PATCH", f"/api/v1/nodes/{name}", patch)
+
+
+def protect(cluster, app, allowed=0):
+    budget = {"metadata": {"name": app}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": app}}}}
+    cluster.request("POST", BUDGETS, budget)
+    allow(cluster, app, allowed)
+
+
+def allow(cluster, app, allowed):
+    status = {"observedGeneration": 1, "disruptionsAllowed": allowed, "currentHealthy": 1 + allowed}
+    cluster.request("PATCH", f"{BUDGETS}/{app}/status", {"status": {**status, "desiredHealthy": 1, "expectedPods": 2}})
+
+
+def intercept(fleet, monkeypatch, hook):
+    """`hook` sees each request's verb, URL and body first, and may raise."""
+    client = fleet.connect()
+    send = client._send
+
+    def hooked(verb, url, types, body, remaining):
+        hook(verb, url, body or {})
+        return send(verb, url, types, body, remaining)
+
+    monkeypatch.setattr(client, "_send", hooked)
+
+
+def test_apply_stops_the_plugin_that_holds_the_module_and_disturbs_nothing_else(cluster, fleet, stage):
+    assert not fleet.apply("a", fleet.plugged("v2"), check_mode=True).failed and story(stage, "a") == []
+    outcome = fleet.apply("a", fleet.plugged("v2"))
+    assert (outcome.message, fleet.builds(), story(stage, "a")) == ("", ["v2", "v1"], TURN[1:3])
+    assert not [step for step in outcome.steps if "collect" in step] and len(fleet.rigs["a"].link.sent) == 2
+
+
+def test_the_label_comes_back_after_a_rollback(cluster, fleet, stage):
+    assert fleet.apply("a", fleet.plugged("fails")).drivers[0].state == "rolled-back"
+    assert story(stage, "a") == ["plugin stopped", "plugin started on v1"]
+
+
+def test_a_payload_that_cannot_load_never_stops_the_plugin(cluster, fleet, stage):
+    fleet.rigs["a"].tree("v2", depends=["nowhere"])
+    assert "Nothing was changed" in fleet.apply("a", fleet.plugged("v2")).message
+    assert story(stage, "a") == []
+
+
+def test_a_plugin_that_does_not_stop_leaves_the_node_as_it_was(cluster, fleet, stage):
+    stage.slow.add("plugin-a")
+    before = fleet.machines["a"].files()
+    assert "default/plugin-a" in fleet.apply("a", fleet.plugged("v2"), plugin_timeout=1).message
+    assert (standing(cluster, "a"), fleet.machines["a"].files()) == (("v1", False, False), before)
+
+
+def test_remove_stops_the_plugin_and_the_unload_is_announced(cluster, fleet, stage):
+    outcome = fleet.apply("a", fleet.plugged("v1"), state="absent")
+    _cluster.sync_nodes(fleet.connect(), [outcome], _cluster.DEFAULT_LABEL_PREFIX, False)
+    assert (fleet.builds(), story(stage, "a")) == ([None, "v1"], ["plugin stopped"])
+    assert [event["reason"] for event in cluster.events("a")] == ["ModuleUnloaded"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "left"),
+    [
+        ({}, {"neighbour"}),
+        ({"resources": {"lab_nic": RESOURCE}, "cordon": "taint"}, {"neighbour", "gpu"}),
+        ({"evict": "all"}, set()),
+        ({"strategy": "recreate"}, set()),
+    ],
+)
+def test_the_pods_that_the_policy_names_are_evicted(cluster, fleet, stage, policy, left):
+    stage.set_status("a", allocatable={"example.com/gpu": "1"})
+    stage.add_pod("user", "a", resource=RESOURCE)
+    stage.add_pod("gpu", "a", resource="example.com/gpu")
+    stage.add_pod("selector", "a", nodeSelector={READY: ""})
+    stage.add_pod("neighbour", "a")
+    outcomes = fleet.roll(fleet.plugged("v2"), only="a", **policy)
+    assert (outcomes["a"].message, standing(cluster, "a")) == ("", ("v2", False, False))
+    assert set(stage.pods()) - {"plugin-a", "plugin-b"} == left
+    assert [line for line in story(stage, "a") if "ended" not in line] == TURN and story(stage, "b") == []
+
+
+def test_with_evict_none_a_user_makes_the_swap_fail_and_the_node_is_opened(cluster, fleet, stage):
+    stage.add_pod("user", "a", resource=RESOURCE)
+    assert "cannot unload" in fleet.roll(fleet.plugged("v2"), evict="none", only="a")["a"].message
+    assert (standing(cluster, "a"), "user" in stage.pods()) == (("v1", False, False), True)
+
+
+def test_an_unchanged_node_is_not_written_to(cluster, fleet, stage):
+    before = cluster.node("a")
+    assert results(fleet.roll(fleet.plugged("v1"))) == ["unchanged"] * 2
+    assert cluster.node("a") == before
+
+
+def test_a_disruption_budget_holds_up_no_other_pod_and_ends_at_the_deadline(cluster, fleet, stage):
+    stage.add_pod("a-guarded", "a", {"app": "db"}, RESOURCE)
+    stage.add_pod("free", "a", resource=RESOURCE)
+    protect(cluster, "db")
+    outcomes = fleet.roll(fleet.plugged("v2"), drain_timeout=1)
+    assert "default/a-guarded" in outcomes["a"].message and "disruption budget" in outcomes["a"].message
+    assert (results(outcomes), story(stage, "a")) == (["failed", "skipped"], ["closed", "free ended", "opened"])
+
+
+def test_a_pod_is_tried_again_and_waited_for_by_its_uid(cluster, fleet, stage, monkeypatch):
+    stage.add_pod("db-0", "a", {"app": "db"}, RESOURCE)
+    stage.slow.add("db-0")
+    protect(cluster, "db")
+    seen = []
+
+    def act(verb, url, _body):
+        seen.append("evict" if "/eviction" in url else verb)
+        if seen[-1] == "evict" and seen.count("evict") == 3:
+            allow(cluster, "db", 1)
+        if seen[-5:] == ["evict", *["list"] * 4] and "db-0" in stage.slow:
+            assert (standing(cluster, "a")[0], fleet.builds()[0]) == ("v1", "v1")
+            with stage.lock:
+                cluster.request("DELETE", f"{PODS}/db-0", {"gracePeriodSeconds": 0})
+                stage.add_pod("db-0", "a", {"app": "db"})
+                stage.slow.clear()
+
+    intercept(fleet, monkeypatch, act)
+    assert fleet.roll(fleet.plugged("v2"), only="a", drain_timeout=20)["a"].message == ""
+    assert (seen.count("evict"), "deletionTimestamp" in stage.pods()["db-0"]["metadata"]) == (3, False)
+
+
+def test_a_build_with_no_working_device_is_undone_at_the_canary(cluster, fleet, stage):
+    stage.barren.add(("a", "v2"))
+    outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=2)
+    assert (results(outcomes), fleet.builds()) == (["failed", "skipped"], ["v1"] * 2)
+    assert outcomes["a"].message == f"lab_nic: {RESOURCE} is not allocatable on Node a after 2 s"
+    assert (standing(cluster, "a"), outcomes["a"].drivers[0].state) == (("v1", False, False), "rolled-back")
+
+
+def test_a_node_on_which_no_build_works_stays_closed_and_unlabelled(cluster, fleet, stage):
+    stage.barren = {("a", "v1"), ("a", "v2")}
+    assert fleet.roll(fleet.plugged("v2"), ready_timeout=1)["a"].failed
+    assert standing(cluster, "a") == (None, True, True)
+
+
+@pytest.mark.parametrize("health_check", [None, {"command": ["false"]}])
+def test_a_first_install_with_no_working_device_gets_no_ready_label(cluster, fleet, stage, health_check):
+    fleet.apply("a", fleet.plugged("v1"), state="absent")
+    stage.barren.add(("a", "v2"))
+    assert fleet.roll({**fleet.plugged("v2"), "health_check": health_check}, only="a", ready_timeout=1)["a"].failed
+    assert (standing(cluster, "a"), fleet.builds()[0]) == ((None, False, False), None)
+
+
+@pytest.mark.parametrize("why", ["cordoned", "not ready"])
+def test_a_node_that_is_unavailable_counts_even_outside_the_limit(cluster, fleet, stage, why):
+    edit(cluster, "b", spec={"unschedulable": why == "cordoned"})
+    stage.set_ready("b", why != "not ready")
+    assert f"used up by b ({why})" in fleet.roll(fleet.plugged("v2"), only="a", ready_timeout=1)["a"].message
+    assert story(stage, "a") == []
+    assert results(fleet.roll(fleet.plugged("v2"), only="a", max_unavailable="2")) == ["updated"]
+
+
+def test_a_node_that_is_not_ready_is_polled_until_it_is(cluster, fleet, stage, monkeypatch):
+    stage.set_ready("a", False)
+    assert "not ready after 1 s" in fleet.roll(fleet.plugged("v2"), only="a", ready_timeout=1)["a"].message
+    looks = []
+
+    def recover(_verb, url, _body):
+        looks.append(url)
+        if len(looks) == 15:
+            stage.set_ready("a", True)
+
+    intercept(fleet, monkeypatch, recover)
+    assert results(fleet.roll(fleet.plugged("v2"), only="a")) == ["updated"]
+
+
+def test_an_uncordon_that_gets_503_fails_visibly_and_the_next_run_lifts_only_ours(cluster, fleet, stage, monkeypatch):
+    edit(cluster, "a", spec={"unschedulable": True})
+    refused = []
+
+    def refuse(_verb, _url, body):
+        if body.get("spec") == {"unschedulable": None}:
+            refused.append(body)
+            raise api._PassingError("503 Service Unavailable")
+
+    with monkeypatch.context() as patch:
+        intercept(fleet, patch, refuse)
+        outcomes = fleet.roll(fleet.plugged("v2"), max_unavailable="2")
+    assert "could not be lifted" in outcomes["b"].message and "503" in outcomes["b"].message and len(refused) > 1
+    assert [standing(cluster, name) for name in "ab"] == [("v2", True, False), ("v2", True, True)]
+    assert results(fleet.roll(fleet.plugged("v2"))) == ["unchanged", "updated"]
+    assert [standing(cluster, name) for name in "ab"] == [("v2", True, False), ("v2", False, False)]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("writes", range(1, 8))
+def test_a_rollout_that_is_cut_off_at_any_write_resumes(cluster, fleet, stage, monkeypatch, writes):
+    stage.add_pod("user", "a", resource=RESOURCE)
+    made = []
+
+    def kill(verb, url, _body):
+        made.extend([url] * (verb in ("patch", "create")))
+        if len(made) > writes:
+            raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        intercept(fleet, patch, kill)
+        fleet.roll(fleet.plugged("v2"), only="a")
+    assert [outcome.message for outcome in fleet.roll(fleet.plugged("v2")).values()] == ["", ""]
+    assert ([standing(cluster, name) for name in "ab"], stage.most_closed) == ([("v2", False, False)] * 2, 1)
+
+
+def test_an_outage_during_the_swap_is_outlasted(cluster, fleet, stage, monkeypatch):
+    outage = []
+
+    def go_down(*_):
+        if fleet.builds()[0] == "v2" and len(outage) < 12:
+            outage.append(1)
+            raise api._PassingError("no answer")
+
+    intercept(fleet, monkeypatch, go_down)
+    assert fleet.roll(fleet.plugged("v2"), only="a")["a"].message == ""
+    assert (standing(cluster, "a"), story(stage, "a")) == (("v2", False, False), TURN)
+    assert [event["reason"] for event in cluster.events("a")] == ["ModuleLoaded"]
+
+
+def test_a_paused_node_or_record_is_frozen_until_it_is_unpaused(cluster, fleet, stage):
+    edit(cluster, "a", metadata={"annotations": {PAUSED: ""}})
+    records = "/api/v1/namespaces/default/configmaps"
+    name = _cluster.records.record_ref("default", "lab_nic").name
+    cluster.request("POST", records, {"metadata": {"name": name, "annotations": {PAUSED: "true"}}})
+    outcomes = fleet.roll(fleet.plugged("v2"))
+    cluster.request("DELETE", f"{records}/{name}")
+    messages = [outcome.drivers[0].message for outcome in outcomes.values()]
+    assert (messages, stage.log) == (["lab_nic: paused by Node a", "lab_nic: paused by its record"], [])
+    edit(cluster, "a", metadata={"annotations": {PAUSED: None}})
+    assert results(fleet.roll(fleet.plugged("v2"))) == ["updated"] * 2
+
+
+def test_a_newer_mark_is_refused(cluster, fleet, stage):
+    edit(cluster, "a", metadata={"annotations": {ROLLOUT_KEY: '{"format": 2}'}})
+    assert "has format 2" in fleet.roll(fleet.plugged("v2"))["a"].message and stage.log == []
