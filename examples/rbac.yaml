@@ -1,4 +1,5 @@
-# The least that baremetal.kmod needs in a cluster. docs/kubernetes.md says what each right is for.
+# The least that baremetal.kmod needs in a cluster, for Modules in the namespace `drivers`.
+# docs/kubernetes.md says what each right is for. Leave out the bindings of what you do not use.
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -6,6 +7,7 @@ metadata:
   name: baremetal-kmod
   namespace: default
 ---
+# Selection and labels. Every use of a cluster needs these.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -19,14 +21,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: baremetal-kmod
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: baremetal-kmod
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: baremetal-kmod}
 subjects:
-  - kind: ServiceAccount
-    name: baremetal-kmod
-    namespace: default
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -48,11 +45,151 @@ kind: RoleBinding
 metadata:
   name: baremetal-kmod
   namespace: default
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: baremetal-kmod
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: baremetal-kmod}
 subjects:
-  - kind: ServiceAccount
-    name: baremetal-kmod
-    namespace: default
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: drivers
+  labels:
+    pod-security.kubernetes.io/enforce: privileged  # as every plugin's Pod is
+---
+# Records, plugins and the guard's label. Bind it in each namespace that holds Modules, `default` too if it does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: baremetal-kmod-modules
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces]  # through a RoleBinding, this reaches only the binding's own
+    verbs: [get, patch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: baremetal-kmod-modules
+  namespace: drivers
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: baremetal-kmod-modules}
+subjects:
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
+---
+# The policy that denies deleting a namespace with Modules.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: baremetal-kmod-guard
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [baremetal-kmod-namespace-guard]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: baremetal-kmod-guard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: baremetal-kmod-guard}
+subjects:
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
+---
+# Draining a Node in a rollout.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: baremetal-kmod-rollout
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: baremetal-kmod-rollout
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: baremetal-kmod-rollout}
+subjects:
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
+---
+# DRA drivers: their DeviceClasses and, in a rollout, who uses a device and whether it is back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: baremetal-kmod-dra
+rules:
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: baremetal-kmod-dra
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: baremetal-kmod-dra}
+subjects:
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
+---
+# Reading KMM's Modules with cluster://.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: baremetal-kmod-kmm
+rules:
+  - apiGroups: [kmm.sigs.x-k8s.io]
+    resources: [modules]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: baremetal-kmod-kmm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: baremetal-kmod-kmm}
+subjects:
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
+---
+# An example for a driver's `resources`: each kind that it lists needs these four verbs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: baremetal-kmod-companions
+rules:
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    resourceNames: [csi.example.com]
+    verbs: [get, patch, delete]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [create]  # trying a replacement out is a create, which cannot be limited by name
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: baremetal-kmod-companions
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: baremetal-kmod-companions}
+subjects:
+  - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}

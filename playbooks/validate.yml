@@ -13,3 +13,7 @@
         manifests: "{{ kernel_modules_manifests | default([]) }}"
         drivers: "{{ kernel_modules_list | default([]) }}"
         overrides: "{{ kernel_modules_overrides | default({}) }}"
+        cluster: "{{ kernel_modules_cluster | default('') }}"
+        kubeconfig: "{{ kernel_modules_kubeconfig | default('') }}"
+        context: "{{ kernel_modules_context | default('') }}"
+        api_timeout: "{{ kernel_modules_api_timeout | default(30) }}"

@@ -10,6 +10,7 @@ from ansible.utils.display import Display
 from ..module_utils._codec import decode
 from ..plugin_utils import _report
 from ..plugin_utils._faces.action import Action
+from ..plugin_utils._jobs.workloads import Trouble, with_trouble
 from ..plugin_utils._outcome import Outcome
 from ..plugin_utils._plain import plain
 
@@ -46,4 +47,5 @@ class ActionModule(Action):
             if synced["error"]:
                 message = "\n".join(filter(None, (outcome.message, f"its Node was not labelled: {synced['error']}")))
                 outcome = replace(outcome, failed=True, message=message)
-        return outcome
+        trouble = variables.get("device_plugins_result", {}).get("hosts", {}).get(host)
+        return with_trouble(outcome, decode(Trouble, plain(trouble))) if trouble else outcome

@@ -4,10 +4,12 @@ DOCUMENTATION = r"""
 module: kmod_validate
 short_description: Check manifests and native entries, needing no node
 description:
-  - Reports every error at once, with its file, line and field. No node, registry or cluster is contacted.
+  - Reports every error at once, with its file, line and field. No node or registry is contacted.
+  - A cluster is read only for a C(cluster://) address among the manifests.
 author: baremetal.kmod contributors
 extends_documentation_fragment:
   - baremetal.kmod.input
+  - baremetal.kmod.cluster
 attributes:
   check_mode:
     description: It only reads.

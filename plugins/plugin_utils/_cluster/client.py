@@ -25,6 +25,7 @@ _MERGE = "application/merge-patch+json"
 _APPLY = "application/apply-patch+yaml"
 _METHODS = {"get": "GET", "list": "GET", "create": "POST", "patch": "PATCH", "delete": "DELETE"}
 _LONGEST_ATTEMPT = 15.0
+_LOG_TIMEOUT = 5.0
 # Server-side apply answers 500 to an object that does not fit its schema, which no retry cures.
 _MISSHAPEN = (
     "failed to create typed patch object",
@@ -138,9 +139,14 @@ class Client:
         except NotFoundError:
             return None
 
-    def log(self, pod: Ref, container: str, lines: int, *, previous: bool = False) -> str:
-        query = {"container": container, "tailLines": lines, "limitBytes": 4096, "previous": str(previous).lower()}
-        return str(self._request("get", replace(pod, subresource="log"), accept="*/*", query=query)["text"])
+    def log(self, pod: Ref, container: str, lines: int) -> str:
+        """Tried once: a kubelet that does not answer is no sign that the API server is down."""
+        ref = replace(pod, subresource="log")
+        url = f"{self._url}{ref.path}?{urlencode({'container': container, 'tailLines': lines, 'limitBytes': 4096})}"
+        try:
+            return str(self._read("get", ref, self._send("get", url, ("*/*", _JSON), None, _LOG_TIMEOUT))["text"])
+        except _PassingError as error:
+            raise self._error("get", ref, str(error), KmodError) from None
 
     def list_metadata(self, ref: Ref, *, labels: str = "", fields: str = "") -> Iterator[Object]:
         return (item["metadata"] for item in self._list(ref, _METADATA_LIST, labels, fields))

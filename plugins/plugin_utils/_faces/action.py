@@ -35,7 +35,7 @@ class Action(ActionBase):
         result = {**super().run(tmp, task_vars), "changed": False}
         self.variables = task_vars or {}
         try:
-            return {**result, **self.perform(self._arguments())}
+            return {**result, **self.perform(self.checked(plain(self._task.args)))}
         except KmodError as error:
             return {**result, **self.refusal(error)}
 
@@ -45,11 +45,11 @@ class Action(ActionBase):
     def refusal(self, error: KmodError) -> dict[str, Any]:
         return {"failed": True, "msg": str(error)}
 
-    def _arguments(self) -> dict[str, Any]:
+    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A blank counts as not given, which is how a role's default or an empty form field arrives."""
         given = {
             name: value
-            for name, value in plain(self._task.args).items()
+            for name, value in arguments.items()
             if not _cluster.is_blank(value) or self.ARGUMENTS.get(name, {}).get("required")
         }
         checked = ArgumentSpecValidator(self.ARGUMENTS).validate(given)
@@ -72,7 +72,13 @@ class Action(ActionBase):
             raise KmodError(f"{option}: there is no {' or '.join(dict.fromkeys(map(str, candidates)))}")
         return found
 
-    def load_spec(self, arguments: dict[str, Any]) -> _spec.Spec:
+    def load_spec(self, arguments: dict[str, Any], environment: dict[str, str] | None = None) -> _spec.Spec:
+        def fetch(namespace: str, name: str) -> list[dict[str, Any]]:
+            client = self.connect(arguments, environment)
+            if client is None:
+                raise KmodError("no cluster was asked for; set kernel_modules_kubeconfig")
+            return _cluster.read_modules(client, namespace, name)
+
         return _spec.load(
             arguments["manifests"],
             arguments["drivers"],
@@ -81,6 +87,7 @@ class Action(ActionBase):
             self._read,
             self._locator("drivers", "kernel_modules_list"),
             self._locator("overrides", "kernel_modules_overrides"),
+            fetch,
         )
 
     def _locator(self, option: str, variable: str) -> Callable[[tuple[str | int, ...]], tuple[str, int] | None]:
@@ -96,12 +103,15 @@ class Action(ActionBase):
         cache = self.search[0] / arguments["cache_dir"] if arguments["cache_dir"] else None
         return Images(cache, auth_file, ca_file, arguments["refresh"])
 
-    def connect(self, arguments: dict[str, Any]) -> _cluster.Client | None:
-        # Playbooks written for kubernetes.core set K8S_AUTH_* with the `environment` keyword too.
+    def connect(self, arguments: dict[str, Any], environment: dict[str, str] | None = None) -> _cluster.Client | None:
+        given = self.environment() if environment is None else environment
+        return _cluster.connect(arguments, {**os.environ, **given}, self.search)
+
+    def environment(self) -> dict[str, str]:
+        """Playbooks written for kubernetes.core set K8S_AUTH_* with the `environment` keyword too."""
         keyword: dict[str, Any] = {}
         self._compute_environment_string(keyword)
-        given = {name: str(value) for name, value in plain(keyword).items() if value is not None}
-        return _cluster.connect(arguments, {**os.environ, **given}, self.search)
+        return {name: str(value) for name, value in plain(keyword).items() if value is not None}
 
     def _read(self, path: Path) -> bytes:
         content = path.read_bytes()

@@ -1,6 +1,7 @@
 """The input: KMM manifests and native entries, their validation, node selection and kernel mapping."""
 
 from .loading import Spec, load, load_driver
+from .manifests import CLUSTER_SCHEME
 from .model import Build, Driver, Loader, Sign
 from .problems import Problem, SpecError
 from .resolution import NoMappingError, Resolved, resolve
@@ -8,6 +9,7 @@ from .selection import Selection, node_labels, select
 from .variables import kernel_release, kernel_variables
 
 __all__ = [
+    "CLUSTER_SCHEME",
     "Build",
     "Driver",
     "Loader",

@@ -11,7 +11,7 @@ from .documents import read_documents
 from .files import Read
 from .kmm import read_module
 from .lost_keys import check_lost_keys
-from .manifests import MANIFESTS_VARIABLE, read_manifests
+from .manifests import MANIFESTS_VARIABLE, Fetch, read_manifests
 from .model import Driver
 from .native import ENTRIES, ENTRY, LIST_VARIABLE, OVERRIDES_VARIABLE, read_entry
 from .policy import OVERRIDES, with_policy
@@ -39,16 +39,18 @@ def load(
     read: Read | None = None,
     locate: Locate | None = None,
     locate_overrides: Locate | None = None,
+    fetch: Fetch | None = None,
 ) -> Spec:
     """Raises SpecError with every problem. `read` may raise OSError or KmodError; `locate` is for `entries`."""
     findings = Findings()
-    objects = read_manifests(manifests, search, read, findings)
+    objects = read_manifests(manifests, search, read, findings, fetch)
     sections = _read_variable(Field(entries, findings, locate, LIST_VARIABLE), ENTRIES, read) or ()
     all_were_read = not findings.errors
     found = [(read_module(module), Section(module, {})) for module in objects.modules]
     found += [(read_entry(entry), entry) for entry in sections]
     if manifests and not found and all_were_read:
-        findings.errors.append(Problem(None, None, MANIFESTS_VARIABLE, "these files hold no KMM Module"))
+        sources = "places" if objects.addresses else "files"
+        findings.errors.append(Problem(None, None, MANIFESTS_VARIABLE, f"these {sources} hold no KMM Module"))
     _check_keys(found)
 
     by_key = _read_variable(Field(overrides, findings, locate_overrides, OVERRIDES_VARIABLE), OVERRIDES, read) or {}

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+from ...module_utils._errors import KmodError
 from .documents import read_documents
 from .files import Read, files_below, find_path, read_text
 from .kmm import GROUP
+from .model import KubernetesObject
 from .names import printable
 from .native import LIST_VARIABLE
-from .problems import Field, Findings, Problem, suggestion
+from .problems import Field, Findings, Problem, Steps, suggestion
 from .shapes import ListOf, Text
 
 MANIFESTS_VARIABLE = "kernel_modules_manifests"
+CLUSTER_SCHEME = "cluster://"
+_ADDRESS = re.compile(rf"{CLUSTER_SCHEME}(?:([a-z0-9-]+)(?:/([a-z0-9][a-z0-9.-]*))?/?)?")
+
+Fetch = Callable[[str, str], list[KubernetesObject]]  # a cluster's Modules, by namespace and name; empty for any
 
 
 @dataclass
 class Objects:
     modules: list[Field] = field(default_factory=list)
     secrets: list[Field] = field(default_factory=list)
+    addresses: list[tuple[str, str]] = field(default_factory=list)  # of Modules in the cluster
 
     def add(self, found: Field, *, named: bool, kind: str = "") -> None:
         """`named`: its file was asked for by name, so it is meant to be a manifest. `kind`: what its list holds."""
@@ -49,9 +58,11 @@ class Objects:
             items.error("must be a list of objects")
 
 
-def read_manifests(paths: object, search: Sequence[Path], read: Read | None, findings: Findings) -> Objects:
+def read_manifests(
+    paths: object, search: Sequence[Path], read: Read | None, findings: Findings, fetch: Fetch | None = None
+) -> Objects:
     objects = Objects()
-    for path, named in _files(paths, search, findings):
+    for path, named in _files(paths, search, findings, objects.addresses):
         name = _short_name(path, search)
         try:
             documents = read_documents(read_text(path, read), name, findings)
@@ -62,13 +73,44 @@ def read_manifests(paths: object, search: Sequence[Path], read: Read | None, fin
             findings.warnings.append(Problem(name, None, "", "is empty"))
         for document in documents or ():
             objects.add(document, named=named)
+    objects.modules += _from_cluster(objects.addresses, fetch, findings)
     return objects
 
 
-def _files(paths: object, search: Sequence[Path], findings: Findings) -> list[tuple[Path, bool]]:
-    """Each file once, and whether it was named rather than found in a folder."""
+def _from_cluster(addresses: Sequence[tuple[str, str]], fetch: Fetch | None, findings: Findings) -> list[Field]:
+    found = {}
+    for namespace, name in dict.fromkeys(addresses):
+        try:
+            if fetch is None:
+                raise KmodError("no cluster can be read here")
+            modules = fetch(namespace, name)
+        except KmodError as error:
+            address = CLUSTER_SCHEME + "/".join(filter(None, (namespace, name)))
+            findings.errors.append(Problem(address, None, "", str(error)))
+            continue
+        found |= {f"{CLUSTER_SCHEME}{m['metadata']['namespace']}/{m['metadata']['name']}": m for m in modules}
+    fields = [Field(module, findings, partial(_without_line, address)) for address, module in found.items()]
+    leaving = [each for each in fields if each.value["metadata"].get("deletionTimestamp")]
+    for each in leaving:
+        each.warn("is being deleted, so it is passed over")
+    return [each for each in fields if each not in leaving]
+
+
+def _without_line(address: str, _steps: Steps) -> tuple[str, int]:
+    return address, 0
+
+
+def _files(
+    paths: object, search: Sequence[Path], findings: Findings, addresses: list[tuple[str, str]]
+) -> list[tuple[Path, bool]]:
+    """Each file once, and whether it was named rather than found in a folder. Addresses go to `addresses`."""
 
     def files_at(text: str) -> list[tuple[Path, bool]]:
+        if text.lower().startswith(CLUSTER_SCHEME):
+            if not (address := _ADDRESS.fullmatch(text.strip())):
+                raise ValueError("must be cluster://, cluster://NAMESPACE or cluster://NAMESPACE/NAME, in lower case")
+            addresses.append((address[1] or "", address[2] or ""))
+            return []
         if "://" in text:
             raise ValueError("is a URL; download the manifest and give its path")
         path = find_path(text, search)

@@ -74,7 +74,7 @@ class Field:
     def problem(self, message: str) -> Problem:
         file, line = (self.locate and self.locate(self.steps)) or (None, None)
         name = self.root + "".join(f"[{step}]" if type(step) is int else f".{shown(step)}" for step in self.steps)
-        return Problem(file, line, name.removeprefix("."), message)
+        return Problem(file, line or None, name.removeprefix("."), message)
 
     def error(self, message: str) -> None:
         errors = self.findings.errors
@@ -87,7 +87,7 @@ class Field:
 
     def place(self) -> str:
         found = self.problem("")
-        return f"{found.file}:{found.line}" if found.file else found.field
+        return f"{found.file}:{found.line}" if found.line else found.file or found.field
 
     def _below(self, step: str | int, value: Any) -> Field:
         return Field(value, self.findings, self.locate, self.root, (*self.steps, step))

@@ -54,6 +54,9 @@
   when: _kernel_modules_job != 'status' or kernel_modules_correct_labels | bool
   register: kernel_modules_sync_result
 
+- name: See to plugins, records and the namespace guard
+  ansible.builtin.import_tasks: workloads.yml
+
 - name: Report  # noqa: run-once[task]
   baremetal.kmod.kmod_report:
     path: "{{ kernel_modules_report }}"
@@ -62,5 +65,7 @@
 
 - name: Fail where something went wrong
   baremetal.kmod.kmod_verdict:
-    errors: "{{ [kernel_modules_result.error] + kernel_modules_sync_result.errors | default([]) }}"
+    errors: >-
+      {{ [kernel_modules_result.error] + kernel_modules_sync_result.errors | default([])
+         + (_kernel_modules_plugin_errors if _kernel_modules_job != 'status' else []) }}
     unreachable: "{{ kernel_modules_result.node.unreachable }}"

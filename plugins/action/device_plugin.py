@@ -1,0 +1,145 @@
+"""The face of `device_plugin`. It runs on the controller alone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from ..module_utils._codec import encode
+from ..module_utils._errors import KmodError
+from ..plugin_utils import _cluster, _spec
+from ..plugin_utils._faces.action import INPUT_OPTIONS, Action
+from ..plugin_utils._faces.hosts import HostView
+from ..plugin_utils._jobs.workloads import HostInput, Results, Settings, reconcile
+from ..plugin_utils._outcome import Outcome
+from ..plugin_utils._plain import plain
+
+_CLUSTERS_AT_ONCE = 16
+_ERRORS_IN_MESSAGE = 10
+
+
+@dataclass
+class _Group:
+    """Hosts with the same cluster and settings."""
+
+    client: _cluster.Client | KmodError | None
+    settings: Settings
+    hosts: list[HostInput] = field(default_factory=list)
+
+
+class ActionModule(Action):
+    _requires_connection = False
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        **INPUT_OPTIONS,
+        "state": {"type": "str", "choices": ["present", "absent", "previous", "query"], "default": "present"},
+        "nodes": {"type": "raw"},
+        "node_name": {"type": "str"},
+        "label_prefix": {"type": "str", "default": Settings.prefix},
+        "timeout": {"type": "int", "default": Settings.timeout},
+        "prune": {"type": "bool", "default": Settings.prune},
+        "record": {"type": "bool", "default": Settings.record},
+        "guard_namespace": {"type": "bool", "default": Settings.guard},
+        "correct": {"type": "bool", "default": False},
+        "per_host": {"type": "str"},
+        "fail_on_error": {"type": "bool", "default": True},
+        **_cluster.CLUSTER_OPTIONS,
+    }
+
+    def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        self._specs: dict[str, _spec.Spec | KmodError] = {}
+        self._groups: dict[tuple[str, Settings], _Group] = {}
+        results, batch = Results(), plain(self.variables["ansible_play_batch"])
+        if arguments["per_host"]:
+            for host in batch:
+                try:
+                    view = HostView(self, host)
+                    self._add(host, self.checked(view.options(arguments["per_host"])), view.environment())
+                except KmodError as error:
+                    results.fail([host], "", str(error))
+        else:
+            self._add(self.variables["inventory_hostname"], arguments, self.environment())
+        groups = list(self._groups.values())
+        earlier = self._earlier_nodes(batch) if any(group.client for group in groups) else []
+        with ThreadPoolExecutor(_CLUSTERS_AT_ONCE) as pool:
+            for done in pool.map(lambda g: reconcile(g.client, g.hosts, g.settings, earlier), groups):
+                results.add(done)
+        return self._result(results, arguments["fail_on_error"])
+
+    def refusal(self, error: KmodError) -> dict[str, Any]:
+        return {**super().refusal(error), "modules": [], "hosts": {}, "errors": [str(error)]}
+
+    def _add(self, host: str, arguments: dict[str, Any], environment: dict[str, str]) -> None:
+        outcomes: Sequence[Outcome] = _cluster.read_outcomes(arguments["nodes"] or [])
+        query = arguments["state"] == "query"
+        settings = Settings(
+            prefix=_cluster.check_prefix(arguments["label_prefix"]),
+            timeout=arguments["timeout"],
+            prune=arguments["prune"],
+            record=arguments["record"],
+            guard=arguments["guard_namespace"],
+            query=query,
+            dry_run=bool(self._task.check_mode) or (query and not arguments["correct"]),
+        )
+        cluster = _text([{name: arguments[name] for name in _cluster.CLUSTER_OPTIONS}, environment])
+        spec = self._spec(arguments, environment, cluster)
+        if isinstance(spec, KmodError):
+            if outcomes and all(str(spec) in outcome.message for outcome in outcomes):
+                return  # `kmod` has said it
+            raise spec
+        if (cluster, settings) not in self._groups:
+            self._groups[cluster, settings] = _Group(self._client(arguments, environment), settings)
+        state = "present" if query else arguments["state"]
+        inputs = [
+            HostInput(host if len(outcomes) == 1 else o.host, o.node_name, spec.drivers, state, o) for o in outcomes
+        ]
+        self._groups[cluster, settings].hosts += inputs or [
+            HostInput(host, arguments["node_name"] or host, spec.drivers, state)
+        ]
+
+    def _spec(self, arguments: dict[str, Any], environment: dict[str, str], cluster: str) -> _spec.Spec | KmodError:
+        key = _text([arguments[name] for name in INPUT_OPTIONS])
+        key += cluster if _spec.CLUSTER_SCHEME in key else ""
+        if key not in self._specs:
+            try:
+                self._specs[key] = self.load_spec(arguments, environment)
+            except KmodError as error:
+                self._specs[key] = error
+        return self._specs[key]
+
+    def _client(self, arguments: dict[str, Any], environment: dict[str, str]) -> _cluster.Client | KmodError | None:
+        try:
+            return self.connect(arguments, environment)
+        except KmodError as error:
+            return error
+
+    def _earlier_nodes(self, batch: list[str]) -> list[tuple[str, str]]:
+        """Under `serial`, the names of the hosts whose turn is over."""
+        hosts = plain(self.variables["ansible_play_hosts_all"])
+        over = hosts[: hosts.index(batch[0])] if batch else []
+        nodes = (self.variables["hostvars"][host].get("kernel_modules_result", {}).get("node") for host in over)
+        return [(plain(node["node_name"]), plain(node["hostname"])) for node in nodes if node]
+
+    def _result(self, results: Results, fail_on_error: bool) -> dict[str, Any]:
+        errors = [f"{host}: {error}" for host, trouble in results.hosts.items() for error in trouble.errors.values()]
+        result = {
+            "changed": results.changed,
+            "modules": results.modules,
+            "hosts": encode(results.hosts),
+            "errors": errors,
+        }
+        told = {warning: host for host, trouble in reversed(results.hosts.items()) for warning in trouble.warnings}
+        if told:
+            result["warnings"] = [f"{host}: {warning}" for warning, host in told.items()]
+        if self._task.diff:
+            result["diff"] = results.diffs
+        if errors and fail_on_error:
+            more = ["... and more, in `errors`"] if len(errors) > _ERRORS_IN_MESSAGE else []
+            result.update(failed=True, msg="\n".join(errors[:_ERRORS_IN_MESSAGE] + more))
+        return result
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, default=str)

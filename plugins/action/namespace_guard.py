@@ -1,0 +1,39 @@
+"""The face of `namespace_guard`. It runs on the controller alone."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..module_utils._errors import KmodError
+from ..plugin_utils import _cluster
+from ..plugin_utils._cluster.guard import Guard
+from ..plugin_utils._cluster.names import is_subdomain
+from ..plugin_utils._faces.action import Action
+
+
+class ActionModule(Action):
+    _requires_connection = False
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        "namespace": {"type": "str", "required": True},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        **_cluster.CLUSTER_OPTIONS,
+    }
+
+    def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        namespace = arguments["namespace"]
+        if not is_subdomain(namespace or ""):
+            raise KmodError(f"namespace: {namespace!r} is not a namespace's name")
+        client = self.connect(arguments)
+        if client is None:
+            return {"changes": [], "msg": "No cluster was asked for, so no namespace is guarded."}
+        guard = Guard(client, bool(self._task.check_mode))
+        if arguments["state"] == "present":
+            guard.protect(namespace)
+        elif remaining := guard.release(namespace):
+            guard.warnings.append(f"namespace {namespace} stays guarded, since it holds {', '.join(remaining)}")
+        result: dict[str, Any] = {"changed": bool(guard.changes), "changes": guard.changes}
+        if guard.warnings:
+            result["warnings"] = guard.warnings
+        if self._task.diff and guard.changes:
+            result["diff"] = {"before": "", "after": "".join(f"{line}\n" for line in guard.changes)}
+        return result

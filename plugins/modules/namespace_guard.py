@@ -1,0 +1,47 @@
+"""The manual of `namespace_guard`, whose code is an action plugin."""
+
+DOCUMENTATION = r"""
+module: namespace_guard
+short_description: Deny the deletion of a namespace that holds kernel modules
+description:
+  - Sets the label C(kmm.node.k8s.io/contains-modules) on the namespace, and installs a ValidatingAdmissionPolicy that
+    denies deleting any namespace with that label. Without the right to install the policy, it warns.
+  - The playbooks and M(baremetal.kmod.device_plugin) do this by themselves.
+  - Runs on the controller and never connects to the host. When no cluster is asked for, it does nothing.
+author: baremetal.kmod contributors
+extends_documentation_fragment:
+  - baremetal.kmod.cluster
+attributes:
+  check_mode:
+    description: Tells what would change.
+    support: full
+  diff_mode:
+    description: Lists the changes.
+    support: full
+options:
+  namespace:
+    description: The namespace's name.
+    type: str
+    required: true
+  state:
+    description: V(absent) takes the label off, or warns if the namespace still holds a Module. The policy stays.
+    type: str
+    choices: [present, absent]
+    default: present
+"""
+
+EXAMPLES = r"""
+- name: Keep the drivers' namespace from being deleted
+  baremetal.kmod.namespace_guard:
+    namespace: drivers
+    kubeconfig: ~/.kube/edge.yaml
+  run_once: true
+"""
+
+RETURN = r"""
+changes:
+  description: What was changed, a line for each.
+  returned: success
+  type: list
+  elements: str
+"""

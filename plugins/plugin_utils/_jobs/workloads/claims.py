@@ -1,0 +1,76 @@
+"""What each host asks of a Module, and how it fared with the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ....module_utils._errors import KmodError
+from ... import _cluster
+from ..._outcome import DriverOutcome, Outcome
+from ..._spec import Driver
+
+DEFAULT_TIMEOUT = 120
+
+
+@dataclass(frozen=True)
+class Settings:
+    prefix: str = _cluster.DEFAULT_LABEL_PREFIX
+    timeout: int = DEFAULT_TIMEOUT
+    prune: bool = True
+    record: bool = True
+    guard: bool = True
+    query: bool = False  # no object is applied or deleted
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.timeout < 0:
+            raise KmodError(f"timeout: must be 0 or more seconds, not {self.timeout}")
+
+
+@dataclass(frozen=True)
+class HostInput:
+    host: str
+    node_name: str
+    drivers: tuple[Driver, ...]
+    state: str = "present"  # or absent, previous
+    outcome: Outcome | None = None  # None if the machine was not looked at
+
+
+@dataclass(frozen=True)
+class Claim:
+    host: str
+    node: str  # empty if the host has none
+    driver: Driver = field(repr=False)
+    intent: str  # present, absent or previous
+    outcome: DriverOutcome | None
+    failed: bool
+
+    @property
+    def state(self) -> str:
+        return self.outcome.state if self.outcome else ""
+
+    @property
+    def selected(self) -> bool:
+        return self.state not in ("not-selected", "absent")
+
+
+def has_objects(driver: Driver) -> bool:
+    return bool(driver.device_plugin or driver.dra or driver.resources)
+
+
+def claims_of(given: HostInput, node: str) -> Iterator[Claim]:
+    outcome = given.outcome
+    seen = {f"{each.namespace}/{each.name}": each for each in outcome.drivers} if outcome else {}
+    for driver in given.drivers:
+        intent = driver.state if given.state == "present" or driver.state == "absent" else given.state
+        result = seen.pop(driver.key, None)
+        if outcome and result is None:
+            result = DriverOutcome(driver.name, driver.namespace, "unknown")
+        # A failure of the host counts against each driver that it kept from getting where it should be.
+        arrived = result is None or result.state in ("loaded", "no-loader", "absent", "not-selected", "held", "paused")
+        failed = bool(result and result.failed) or bool(outcome and outcome.failed and not arrived)
+        yield Claim(given.host, node, driver, intent, result, failed)
+    for pruned in seen.values():
+        if pruned.state == "absent":
+            yield Claim(given.host, node, Driver(pruned.name, pruned.namespace), "absent", pruned, pruned.failed)

@@ -1,0 +1,161 @@
+"""Every Module of some hosts that share a cluster. Nothing is raised: trouble goes to the hosts that it concerns."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ....module_utils._errors import KmodError
+from ..._cluster.client import Client, ForbiddenError, NotFoundError
+from ..._cluster.guard import Guard
+from ..._cluster.nodes import NODES, NodeNames, NoNodeError
+from ..._cluster.objects import Kinds
+from ..._cluster.ownership import Owner
+from .claims import Claim, HostInput, Settings, claims_of, has_objects
+from .fleet import Fleet
+from .module_run import ModuleRun
+from .results import Results
+
+
+def reconcile(
+    client: Client | KmodError | None,
+    hosts: Sequence[HostInput],
+    settings: Settings,
+    earlier_nodes: Sequence[Sequence[str]] = (),
+) -> Results:
+    """`client` is the error if there is no connection. `earlier_nodes` are the names of earlier batches' hosts."""
+    job = _Job(hosts, settings)
+    if client is None:
+        job.do_without_cluster()
+    elif isinstance(client, KmodError):
+        job.give_up(client)
+    elif job.claims():
+        try:
+            labels = {node["name"]: node.get("labels") or {} for node in client.list_metadata(NODES)}
+        except KmodError as error:
+            job.give_up(error)
+        else:
+            job.run(client, labels, earlier_nodes)
+    return job.results
+
+
+@dataclass
+class _Job:
+    hosts: Sequence[HostInput]
+    settings: Settings
+    results: Results = field(default_factory=Results)
+
+    def claims(self, names: NodeNames | None = None) -> dict[Owner, list[Claim]]:
+        found = defaultdict(list)
+        for given in self.hosts:
+            for claim in claims_of(given, self._node(given, names) if names else ""):
+                found[Owner(claim.driver.namespace, claim.driver.name)].append(claim)
+        return {
+            owner: claims
+            for owner, claims in found.items()
+            if any(has_objects(claim.driver) for claim in claims)
+            or (self.settings.record and not (self.settings.query and self.settings.dry_run))
+        }
+
+    def do_without_cluster(self) -> None:
+        for given in self.hosts:
+            for claim in claims_of(given, ""):
+                if has_objects(claim.driver) and claim.intent == "present" and claim.selected:
+                    what = "plugin" if claim.driver.device_plugin or claim.driver.dra else "`resources`"
+                    advice = "set kernel_modules_kubeconfig"
+                    self.results.warn(
+                        given.host, f"{claim.driver.name}: with no cluster, its {what} cannot be deployed; {advice}"
+                    )
+
+    def give_up(self, error: KmodError) -> None:
+        for owner, claims in self.claims().items():
+            self._report(owner, claims, error, essential=False)
+
+    def run(self, client: Client, labels: dict[str, dict[str, str]], earlier: Sequence[Sequence[str]]) -> None:
+        names, kinds, runs = NodeNames(labels), Kinds(client), []
+        for owner, claims in self.claims(names).items():
+            fleet = Fleet(client, owner, self.settings, labels)
+            for claim in claims if self.settings.dry_run and not self.settings.query else ():
+                fleet.foresee(claim)
+            try:
+                runs.append(ModuleRun(fleet, kinds, claims, self.results))
+            except KmodError as error:
+                self._report(owner, claims, error, essential=False)
+        spared = {node for each in earlier if (node := _match(names, each))}
+        # All are deployed before any is waited for, so that the waits overlap.
+        sound = list(self._each(runs, ModuleRun.deploy))
+        since = time.monotonic()
+        sound = list(self._each(sound, lambda run: run.watch(since)))
+        sound = list(self._each(sound, lambda run: run.count(spared)))
+        if self.settings.guard and not self.settings.query:
+            sound = self._guard(Guard(client, self.settings.dry_run), sound)
+        # The record goes last, so that whatever an interruption leaves undone is still known.
+        list(self._each([run for run in sound if run.gone], ModuleRun.forget))
+        for run in runs:
+            run.summarize()
+
+    def _node(self, given: HostInput, names: NodeNames) -> str:
+        try:
+            return names.match((given.node_name, given.outcome.hostname if given.outcome else ""))
+        except NoNodeError as error:
+            # Where a driver was loaded, labelling has failed the host for this already.
+            for claim in claims_of(given, ""):
+                if claim.state == "no-loader" and has_objects(claim.driver):
+                    self.results.fail([given.host], claim.driver.key, f"{claim.driver.name}: {error}")
+            return ""
+
+    def _each(self, runs: Sequence[ModuleRun], step: Callable[[ModuleRun], None]) -> Iterator[ModuleRun]:
+        """Those for which the step went well."""
+        for run in runs:
+            try:
+                step(run)
+            except KmodError as error:
+                self._report(run.fleet.owner, run.claims, error, essential=run.has_objects)
+            else:
+                yield run
+
+    def _guard(self, guard: Guard, runs: Sequence[ModuleRun]) -> list[ModuleRun]:
+        by_namespace, done = defaultdict(list), []
+        for run in runs:
+            by_namespace[run.fleet.owner.namespace].append(run)
+        for namespace, its in by_namespace.items():
+            host = its[0].claims[0].host
+            try:
+                if all(run.gone for run in its):
+                    guard.release(namespace, [run.fleet.owner.name for run in its])
+                else:
+                    with contextlib.suppress(NotFoundError):  # in a dry run, or where no record could be made
+                        guard.protect(namespace)
+            except ForbiddenError as error:
+                guard.warnings.append(f"the guard of namespace {namespace} could not be changed: {error}")
+            except KmodError as error:
+                for run in its:
+                    self._report(run.fleet.owner, run.claims, error, essential=run.has_objects or run.gone)
+                continue
+            done += its
+            while guard.warnings:
+                self.results.warn(host, guard.warnings.pop())
+        if guard.changes:
+            self.results.note("the namespace guard", (), guard.changes)
+        return done
+
+    def _report(self, owner: Owner, claims: Sequence[Claim], error: KmodError, *, essential: bool) -> None:
+        """A driver with nothing in the cluster but its record works without one."""
+        concerned = [claim for claim in claims if essential or has_objects(claim.driver)]
+        concerned = [claim for claim in concerned if claim.selected or claim.intent == "absent"] or concerned
+        self.results.fail((claim.host for claim in concerned), str(owner), f"{owner.name}: {error}")
+        if not concerned:
+            advice = "`device_plugins_record: false` does without"
+            self.results.warn(
+                claims[0].host, f"{owner.name}: its record in the cluster is not kept: {error} ({advice})"
+            )
+
+
+def _match(names: NodeNames, known: Sequence[str]) -> str:
+    try:
+        return names.match(known)
+    except NoNodeError:
+        return ""

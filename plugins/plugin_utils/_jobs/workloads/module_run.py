@@ -1,0 +1,212 @@
+"""One Module in one cluster: deploy, wait, count, and clear away."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from ..._cluster.client import Object
+from ..._cluster.objects import Kinds
+from ..._cluster.records import Entry, Record, RecordStore
+from ..._cluster.secrecy import redacted
+from ..._cluster.tally import Standing, some_of, status
+from .claims import Claim, has_objects
+from .deployment import Deployment
+from .entries import Census
+from .fleet import Fleet
+from .manifests import ROLES, manifests, needs_target_label
+from .results import Results
+from .watch import Watch
+
+_TARGET = "device-plugin-target"
+_NOT_AWAITED = ("not-selected", "held", "paused", "unknown", "absent")
+
+
+class ModuleRun:
+    def __init__(self, fleet: Fleet, kinds: Kinds, claims: Sequence[Claim], results: Results) -> None:
+        self.fleet, self.claims, self._results = fleet, claims, results
+        self._settings, self._key = fleet.settings, str(fleet.owner)
+        self._drivers = list({id(claim.driver): claim.driver for claim in claims}.values())
+        self.store = RecordStore(fleet.client, fleet.owner, fleet.settings.dry_run)
+        self._first = self.store.record
+        self._deployment = Deployment(fleet, kinds, self.store)
+        self._paused = self.store.paused or all(driver.paused for driver in self._drivers)
+        self._frozen = self._paused or self._settings.query or all(claim.state == "paused" for claim in claims)
+        self._has_plugin = any(each.serves is not None for each in self._first.objects) or any(
+            claim.driver.device_plugin or claim.driver.dra for claim in claims
+        )
+        self._troubled: set[str] = set()
+        self.gone = False
+
+    @property
+    def has_objects(self) -> bool:
+        return bool(self._first.objects) or any(map(has_objects, self._drivers))
+
+    def deploy(self) -> None:
+        if self._frozen:
+            return
+        self._deployment.apply([claim for claim in self.claims if not claim.driver.paused])
+        for host, error in self._deployment.errors.items():
+            self._fail(host, error)
+        for host, version in self._deployment.improvised.items():
+            self._warn(host, f"the DaemonSet of version {version or 'none'} was gone; it now has the input's plugin")
+        if not self._deployment.errors:
+            self.store.finish_recreations()
+        decided = (
+            claim for claim in self.claims if claim.node and claim.state in ("no-loader", "not-selected", "absent")
+        )
+        targets = {
+            claim.node: claim.selected
+            for claim in decided
+            if needs_target_label(claim.driver) or claim.intent == "absent"
+        }
+        self.fleet.mark(_TARGET, targets, self._results)
+
+    def watch(self, since: float) -> None:
+        """Also brings the labels that tell of a ready plugin up to date, on every Node."""
+        if not self._has_plugin:
+            return
+        daemonsets = self._deployment.daemonsets()
+        if not self._frozen:
+            self._deployment.adopt(daemonsets)
+        waits = self._settings.timeout > 0 and not (self._settings.dry_run or self._frozen)
+        watch = Watch(self.fleet, self._awaited(daemonsets), () if self._deployment.changes else self._serving())
+        if waits:
+            watch.wait(since)
+        else:
+            watch.look()
+        if waits or self._settings.query:
+            self._explain(watch)
+        loads = any(driver.loader for driver in self._drivers)
+        fit = self.fleet.carrying("ready") if loads else set(self.fleet.labels)
+        for role in ROLES:
+            serving = watch.serving(f"{self._settings.prefix}/role", role) & fit
+            self.fleet.mark(f"{role}-ready", {node: node in serving for node in self.fleet.labels}, self._results)
+
+    def count(self, spared: Collection[str]) -> None:
+        """Writes the record and prunes. Afterwards `gone` says that only the record is left, for `forget`."""
+        claims = () if self._settings.query else self.claims
+        census = Census(self.fleet, claims, self._deployment.wants, self._troubled, spared)
+        leaving = not self._frozen and all(claim.intent == "absent" for claim in self.claims)
+        # With no machine and no Node behind the request, it is about the whole cluster.
+        everywhere = leaving and not any(claim.node or claim.outcome for claim in self.claims)
+
+        def counted(record: Record) -> Record:
+            nodes = census.entries(record)
+            if everywhere:
+                nodes = {node: replace(entry, needs=()) for node, entry in nodes.items() if node in census.running}
+            return replace(record, nodes=nodes, status=status(self._standing(nodes, census), record.status))
+
+        if self.store.exists or not (self._settings.query or (leaving and not counted(self.store.record).nodes)):
+            self.store.update(counted)
+        record = self.store.record
+        self.gone = leaving and not record.nodes and self._settings.prune
+        if self._settings.prune and not self._frozen and not self._deployment.errors:
+            unneeded = census.unneeded(record)
+            self._deployment.delete(unneeded)
+            if not self.gone:
+                self.store.update(lambda now: replace(now, objects=tuple(o for o in now.objects if o not in unneeded)))
+        if self.gone or everywhere:
+            for suffix in (_TARGET, *(f"{role}-ready" for role in ROLES)):
+                self.fleet.mark(suffix, dict.fromkeys(self.fleet.labels, False), self._results)
+        elif leaving and any(
+            driver.loader is None and not driver.hardware and (driver.device_plugin or driver.dra)
+            for driver in self._drivers
+        ):
+            stays = f"its plugin stays wherever its selector matches, until it is removed from {some_of(record.nodes)}"
+            self._warn(self.claims[0].host, stays)
+
+    def forget(self) -> None:
+        self.store.delete()
+
+    def summarize(self) -> None:
+        changes, after = self._deployment.changes, {} if self.gone else self.store.record.status
+        self._results.changed |= bool(changes)
+        self._results.diffs += [change.diff() for change in changes]
+        if self.store.changed:
+            before = self._first.status
+            self._results.note(f"the record of {self._key}", *(_lines(each) for each in (before, after)))
+        objects = [
+            {"kind": c.target.kind, "namespace": c.target.namespace, "name": c.target.name, "action": c.action}
+            for c in changes
+        ]
+        owner = self.fleet.owner
+        self._results.modules.append(
+            {
+                "name": owner.name,
+                "namespace": owner.namespace,
+                "paused": self._paused,
+                "objects": objects,
+                "status": after,
+            }
+        )
+
+    def _awaited(self, daemonsets: Sequence[Object]) -> dict[str, Object]:
+        awaited, running = {}, self.fleet.running()
+        for claim in self.claims:
+            if not claim.node or claim.intent == "absent" or claim.host in self._troubled:
+                continue
+            keys = self._deployment.wants.get(claim.host, ())
+            fitting = [each for each in daemonsets if self.fleet.is_served_by(claim.node, each)]
+            # While a device plugin gives way to a DRA driver, both fit.
+            fitting.sort(key=lambda each: not any(key.endswith("/" + each["metadata"]["name"]) for key in keys))
+            wants_one = claim.driver.device_plugin or claim.driver.dra or claim.intent == "previous"
+            if fitting and wants_one and claim.state not in _NOT_AWAITED:
+                awaited[claim.node] = fitting[0]
+            elif wants_one and not fitting and claim.node in running and not self._would_deploy(claim):
+                version = running[claim.node] or "none"
+                self._warn(
+                    claim.host, f"no DaemonSet serves the running version ({version}); apply that version's input"
+                )
+        return awaited
+
+    def _would_deploy(self, claim: Claim) -> bool:
+        return self._settings.dry_run and claim.host in self._deployment.wants
+
+    def _explain(self, watch: Watch) -> None:
+        bodies = [each for driver in self._drivers for each in manifests(driver, self._settings.prefix)]
+        failures = watch.failures([each["metadata"]["name"] for each in bodies if each["kind"] == "Secret"])
+        queued = set(watch.queued())
+        bodies += {id(each): each for each in watch.awaited.values()}.values()
+        for claim in self.claims:
+            if claim.node in failures:
+                pods = watch.pods.get(claim.node, ())
+                self._fail(claim.host, f"its plugin is not ready. {redacted(failures[claim.node], [*bodies, *pods])}")
+            elif claim.node in queued:
+                self._warn(
+                    claim.host, "its earlier plugin still runs: the DaemonSet's update has not reached this Node"
+                )
+
+    def _serving(self) -> set[str]:
+        return {node for role in ROLES for node in self.fleet.carrying(f"{role}-ready")}
+
+    def _standing(self, nodes: dict[str, Entry], census: Census) -> Standing:
+        desired = {node: entry for node, entry in nodes.items() if entry.state != "not-selected"}
+        stays = any(
+            each.serves is not None
+            for each in self.store.record.objects
+            if each not in census.unneeded(replace(self.store.record, nodes=nodes))
+        )
+        serving = self._serving() if stays else None
+        running = census.running
+        if all(driver.loader is None for driver in self._drivers) and not running:
+            up = (
+                node
+                for node, entry in desired.items()
+                if entry.reached and entry.state in ("no-loader", "unknown", "paused")
+            )
+            running = {node: desired[node].wanted for node in up if serving is None or node in serving}
+        selectors = list({tuple(driver.selector.items()): driver.selector for driver in self._drivers}.values())
+        matching = sum(any(self.fleet.matches(node, each) for each in selectors) for node in self.fleet.labels)
+        return Standing(desired, running, serving, matching, self._paused, bool(self._deployment.errors))
+
+    def _fail(self, host: str, message: str) -> None:
+        self._troubled.add(host)
+        self._results.fail([host], self._key, f"{self.fleet.owner.name}: {message}")
+
+    def _warn(self, host: str, message: str) -> None:
+        self._results.warn(host, f"{self.fleet.owner.name}: {message}")
+
+
+def _lines(stored: dict[str, str]) -> list[str]:
+    return [f"{name}: {value}" for name, value in sorted(stored.items()) if name != "conditions"]

@@ -1,0 +1,65 @@
+"""What the cluster's side of a run came to, and what that means for each host's outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from ..._cluster.client import Object
+from ..._outcome import DriverOutcome, Outcome
+
+
+@dataclass
+class Trouble:
+    """One host's."""
+
+    errors: dict[str, str] = field(default_factory=dict)  # by NAMESPACE/NAME; the empty key is for no one driver
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Results:
+    changed: bool = False
+    modules: list[Object] = field(default_factory=list)
+    diffs: list[dict[str, str]] = field(default_factory=list)
+    hosts: dict[str, Trouble] = field(default_factory=dict)
+
+    def fail(self, hosts: Iterable[str], key: str, message: str) -> None:
+        for host in hosts:
+            self.hosts.setdefault(host, Trouble()).errors.setdefault(key, message)
+
+    def warn(self, host: str, message: str) -> None:
+        warnings = self.hosts.setdefault(host, Trouble()).warnings
+        if message not in warnings:
+            warnings.append(message)
+
+    def note(self, header: str, before: Iterable[str], after: Iterable[str]) -> None:
+        texts = ("".join(f"{line}\n" for line in lines) for lines in (before, after))
+        self.changed = True
+        self.diffs.append(
+            {"before_header": header, "after_header": header, **dict(zip(("before", "after"), texts, strict=True))}
+        )
+
+    def add(self, other: Results) -> None:
+        """`other` is about other hosts."""
+        self.changed |= other.changed
+        self.modules += other.modules
+        self.diffs += other.diffs
+        self.hosts |= other.hosts
+
+
+def with_trouble(outcome: Outcome, trouble: Trouble) -> Outcome:
+    def marked(driver: DriverOutcome) -> DriverOutcome:
+        error = trouble.errors.get(f"{driver.namespace}/{driver.name}")
+        if error is None:
+            return driver
+        state = "plugin-failed" if driver.state in ("loaded", "no-loader") else driver.state
+        return replace(driver, state=state, failed=True, message="\n".join(filter(None, (driver.message, error))))
+
+    return replace(
+        outcome,
+        failed=outcome.failed or bool(trouble.errors),
+        message="\n".join(filter(None, dict.fromkeys((outcome.message, *trouble.errors.values())))),
+        warnings=(*outcome.warnings, *trouble.warnings),
+        drivers=tuple(map(marked, outcome.drivers)),
+    )

@@ -1,0 +1,15 @@
+---
+# meta/argument_specs.yml describes these: ansible-doc -t role baremetal.kmod.device_plugins
+device_plugins_manifests: "{{ kernel_modules_manifests | default([]) }}"
+device_plugins_list: "{{ kernel_modules_list | default([]) }}"
+device_plugins_overrides: "{{ kernel_modules_overrides | default({}) }}"
+device_plugins_state: "{{ kernel_modules_state | default('present') }}"
+device_plugins_timeout: 120
+device_plugins_record: true
+device_plugins_guard_namespace: true
+device_plugins_node_name: "{{ kernel_modules_node_name | default(inventory_hostname) }}"
+device_plugins_cluster: "{{ kernel_modules_cluster | default('') }}"
+device_plugins_kubeconfig: "{{ kernel_modules_kubeconfig | default('') }}"
+device_plugins_context: "{{ kernel_modules_context | default('') }}"
+device_plugins_api_timeout: "{{ kernel_modules_api_timeout | default(30) }}"
+device_plugins_label_prefix: "{{ kernel_modules_label_prefix | default('kmm.node.kubernetes.io') }}"

@@ -1,0 +1,19 @@
+---
+_device_plugins_options:
+  manifests: "{{ device_plugins_manifests }}"
+  drivers: "{{ device_plugins_list }}"
+  overrides: "{{ device_plugins_overrides }}"
+  node_name: "{{ device_plugins_node_name }}"
+  record: "{{ device_plugins_record }}"
+  guard_namespace: "{{ device_plugins_guard_namespace }}"
+  cluster: "{{ device_plugins_cluster }}"
+  kubeconfig: "{{ device_plugins_kubeconfig }}"
+  context: "{{ device_plugins_context }}"
+  api_timeout: "{{ device_plugins_api_timeout }}"
+  label_prefix: "{{ device_plugins_label_prefix }}"
+  # The kernel_modules role sets the variables that these begin with.
+  state: "{{ _device_plugins_state | default(device_plugins_state) }}"
+  nodes: "{{ _device_plugins_nodes | default([]) }}"
+  correct: "{{ _device_plugins_correct | default(false) }}"
+  timeout: "{{ 0 if _device_plugins_ahead | default(false) else device_plugins_timeout }}"
+  prune: "{{ not _device_plugins_ahead | default(false) }}"
