@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from ansible import constants
 
+from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _report
 from ..plugin_utils._faces.drivers import DriverAction
@@ -35,6 +36,7 @@ class ActionModule(DriverAction):
         **DriverAction.ARGUMENTS,
         "phase": {"type": "str", "choices": ["survey", "mend", "roll", "settle", "finish"], "required": True},
         "policy": {"type": "dict", "options": _POLICY},
+        "obstacles": {"type": "list", "elements": "str"},
         "report": {"type": "path"},
     }
 
@@ -43,8 +45,10 @@ class ActionModule(DriverAction):
         if phase == "survey":
             return self._take_part(arguments, None)
         entry = self._board.get(self._place)
+        if arguments["obstacles"] and entry.phase:
+            raise KmodError("\n".join(arguments["obstacles"]))
         if self._task.check_mode or not entry.is_due(phase):
-            return self._answer(entry.outcome, acted=False)
+            return self._answer(entry.outcome, acted=False) | _foreseen(entry)
         return self._take_part(arguments, entry)
 
     def _take_part(self, arguments: dict[str, Any], entry: Entry | None) -> dict[str, Any]:
@@ -66,7 +70,8 @@ class ActionModule(DriverAction):
                 Turn(spec, options, policy, link, self.images(arguments), connect), board, budget, publish
             )
             outcome = rollout.act(arguments["phase"], entry) if entry else rollout.survey(self._place)
-        return {**link.extras, **self._answer(outcome, acted=entry is None or outcome.steps != entry.outcome.steps)}
+        answer = self._answer(outcome, acted=entry is None or outcome.steps != entry.outcome.steps)
+        return {**link.extras, **answer}
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         """Bad input fails the host like anything else: at the end, and within the failure budget."""
@@ -83,7 +88,8 @@ class ActionModule(DriverAction):
     def _answer(self, outcome: Outcome, acted: bool) -> dict[str, Any]:
         result = self._result(outcome, outcome.failed)
         if not acted:
-            result.pop("diff", None)
+            # They have been shown.
+            result = {name: value for name, value in result.items() if name not in ("diff", "warnings")}
         return {**result, "changed": acted and outcome.changed}
 
     @property
@@ -96,3 +102,7 @@ class ActionModule(DriverAction):
         folder = Path(constants.DEFAULT_LOCAL_TMP, f"rollout-{self._task.get_play()._uuid}")
         folder.mkdir(exist_ok=True)
         return Board(folder)
+
+
+def _foreseen(entry: Entry) -> dict[str, Any]:
+    return {"predicted_node": encode(entry.predicted)} if entry.predicted else {}

@@ -5,8 +5,11 @@ module: kmod_rollout
 short_description: Internal. One host's part in one phase of the rollout playbook
 description:
   - Not for playbooks. Its options and results may change in any release.
-  - It also takes every option of M(baremetal.kmod.kmod).
 author: baremetal.kmod contributors
+extends_documentation_fragment:
+  - baremetal.kmod.input
+  - baremetal.kmod.drivers
+  - baremetal.kmod.cluster
 options:
   phase:
     description: The phase.
@@ -16,6 +19,10 @@ options:
   policy:
     description: The C(kernel_modules_rollout_*) variables, without that prefix.
     type: dict
+  obstacles:
+    description: Errors that keep the host from its turn.
+    type: list
+    elements: str
   report:
     description: The report's file, which is written again around each node's turn.
     type: path

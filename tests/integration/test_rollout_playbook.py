@@ -1,15 +1,24 @@
 """The rollout playbook on machines that are folders, with a real API server and with none."""
 
 import json
+import signal
+import subprocess
 
 import pytest
 
 from tests.lab import playbook
 from tests.lab.cluster import Cluster
+from tests.lab.host import wait_until
 from tests.support.rig import Rig
 from tests.support.stagehand import READY, RESOURCE, VERSION, Stagehand
 
 PLUGIN = {"container": {"image": "example.com/plugin:1"}}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
 
 
 @pytest.fixture
@@ -40,18 +49,62 @@ def test_without_a_cluster_a_bad_build_stops_at_the_first_node_that_changes(rigs
     assert (result.failed, builds(rigs)) == ({"b": 1}, ["v1"] * 3)
 
 
-def test_users_are_evicted_and_every_node_is_upgraded_in_turn(rigs, tmp_path):
-    machines = {name: rig.machine for name, rig in rigs.items()}
-    with Cluster(tmp_path / "cluster") as cluster, Stagehand(cluster, machines) as stage:
+def test_check_mode_changes_nothing_and_a_bad_setting_names_its_variable(rigs, tmp_path):
+    result, nodes = roll(rigs, tmp_path, rigs["a"].nic("v2"), {"c": {"kernel_modules_rollout_max_failures": "x"}}, True)
+    assert ([node["rollout"] for node in nodes.values()], builds(rigs)) == (
+        ["waiting", "waiting", "failed"],
+        ["v1"] * 3,
+    )
+    assert result.errors.startswith("kernel_modules_rollout_max_failures: must be")
+
+
+def test_ctrl_c_leaves_true_labels_and_a_whole_report_and_the_rollout_resumes(rigs, cluster, tmp_path):
+    del rigs["c"]
+    entry = rigs["a"].nic("v2", device_plugin=PLUGIN)
+    variables = {"kernel_modules_list": [entry], "kernel_modules_kubeconfig": str(cluster.kubeconfig)}
+    inventory = playbook.inventory_of(**{name: rig.machine.host_variables() for name, rig in rigs.items()})
+    (tmp_path / "hosts.json").write_text(json.dumps(inventory))
+    command = ["ansible-playbook", "-i", "hosts.json", "baremetal.kmod.rollout", "-e", json.dumps(variables)]
+    command += ["-e", "kernel_modules_report=report.json"]
+
+    def labels():
+        return [cluster.node(name)["metadata"]["labels"] for name in rigs]
+
+    with Stagehand(cluster, {name: rig.machine for name, rig in rigs.items()}) as stage:
         for name in rigs:
             cluster.add_node(name, labels={READY: "", VERSION: "v1"})
         stage.add_pod("user", "a", resource=RESOURCE)
         stage.add_pod("neighbour", "a")
-        entry = rigs["a"].nic("v2", device_plugin=PLUGIN)
+        stage.slow.add("plugin-a")
+        env = playbook.environment(tmp_path)
+        with subprocess.Popen(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL) as first:
+            try:
+                wait_until(lambda: READY not in labels()[0], 120, "the label to be dropped")
+            finally:
+                first.send_signal(signal.SIGINT)
+        nodes = json.loads((tmp_path / "report.json").read_text())["nodes"]
+        assert [(node["rollout"], node["drivers"][0]["running"]["version"]) for node in nodes] == [
+            ("failed", "v1"),
+            ("waiting", "v1"),
+        ]
+        assert [(each.get(READY), each[VERSION]) for each in labels()] == [("", "v1")] * 2
+
+        stage.slow.clear()
         result, nodes = roll(rigs, tmp_path, entry, kubeconfig=cluster.kubeconfig)
-        assert (result.rc, builds(rigs)) == (0, ["v2"] * 3), result.stdout
+        assert (result.rc, builds(rigs)) == (0, ["v2"] * 2), result.stdout
         stage.step()
         assert stage.story("a")[1:] == ["closed", "user ended", "plugin stopped", "plugin started on v2", "opened"]
-        assert ([node["rollout"] for node in nodes.values()], stage.most_closed) == (["updated"] * 3, 1)
+        assert ([node["rollout"] for node in nodes.values()], stage.most_closed) == (["updated"] * 2, 1)
         assert "neighbour" in stage.pods()
         assert [event["reason"] for event in cluster.events("b")] == ["ModuleLoaded"]
+
+
+def test_status_corrects_labels_only_on_request(rigs, cluster):
+    cluster.add_node("c", labels={READY: "", VERSION: "v1"})
+    rigs["c"].machine.run(["rmmod", "lab_nic"])
+    inventory = playbook.inventory_of(c=rigs["c"].machine.host_variables())
+    for correct in (False, True):
+        variables = {"kernel_modules_kubeconfig": cluster.kubeconfig, "kernel_modules_correct_labels": correct}
+        assert playbook.run("status", inventory, variables).rc == 0
+        assert (READY in cluster.node("c")["metadata"].get("labels", ())) != correct
+    assert "lab_nic" not in rigs["c"].machine.modules

@@ -39,9 +39,9 @@ class Stagehand:
         self._stop.set()
         self._thread.join()
 
-    def add_pod(self, name, node, labels=None, resource=None, owners=(), **spec):
+    def add_pod(self, name, node, labels=None, resource=None, owners=(), annotations=None, **spec):
         container = {"name": "c", "image": "none", "resources": {"limits": {resource: 1} if resource else {}}}
-        metadata = {"name": name, "labels": labels or {}, "ownerReferences": list(owners)}
+        metadata = {"name": name, "labels": labels or {}, "annotations": annotations, "ownerReferences": list(owners)}
         body = {"metadata": metadata, "spec": {"nodeName": node, "containers": [container], **spec}}
         self.cluster.request("POST", PODS, body)
         running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
@@ -79,6 +79,12 @@ class Stagehand:
             self.log.append((name, "closed" if closed else "opened"))
         self.most_closed = max(self.most_closed, len(self._closed))
 
+    def _template_for(self, labels):
+        """The Pod metadata of the DaemonSet that selects these labels, if one has been deployed."""
+        deployed = self.cluster.request("GET", "/apis/apps/v1/namespaces/default/daemonsets")["items"]
+        templates = (each["spec"]["template"] for each in deployed)
+        return next((one["metadata"] for one in templates if one["spec"]["nodeSelector"].items() <= labels.items()), {})
+
     def _tend(self, name, node, pods):
         labels, plugin = node["metadata"].get("labels") or {}, f"plugin-{name}"
         ending = [key for key, pod in pods.items() if pod["metadata"].get("deletionTimestamp")]
@@ -97,7 +103,9 @@ class Stagehand:
             owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "plugin", "uid": "1"}
             self.log.append((name, f"plugin started on {labels.get(VERSION)}"))
             self._finds[name] = (name, labels.get(VERSION)) not in self.barren
-            self.add_pod(plugin, name, _PLUGIN, owners=[owner], nodeSelector={READY: ""})
+            copied = self._template_for(labels)
+            own = {**_PLUGIN, **copied.get("labels", {})}
+            self.add_pod(plugin, name, own, None, [owner], copied.get("annotations"), nodeSelector={READY: ""})
         serving = (starting or plugin in staying) and self._finds[name]
         if node["status"].get("allocatable", {}).get(RESOURCE, "0") != str(int(serving)):
             self.set_status(name, allocatable={RESOURCE: str(int(serving))})

@@ -25,6 +25,7 @@ class Entry:
     node: str = ""
     mark: Mark | None = None  # of an earlier run
     undo: tuple[Wish, ...] = ()
+    predicted: Outcome | None = None  # in check mode
 
     def is_due(self, phase: str) -> bool:
         return bool(self.phase or self.undo) if phase == "finish" else phase == self.phase

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -57,6 +58,11 @@ class Decider:
 
     def impose(self, wishes: Sequence[Wish]) -> list[Decision]:
         """These wishes in place of the input's. Every other driver stays as it is."""
+        removed = {wish.key for wish in wishes if wish.builds} - set(self.observed.drivers())
+        for driver in (driver for driver in self.spec.drivers if driver.key in removed and driver.loader):
+            # Its files left the node with it. If this does not bring them to the cache, sending them says so.
+            with contextlib.suppress(KmodError):
+                self._builds(driver)
         wishes = [as_previous(wish, self.observed) for wish in wishes]
         given = [self._unless_paused(wish.key, partial(Decision, wish.key, wish)) for wish in wishes]
         others = set(filter(is_driver, self.observed.drivers())) - {wish.key for wish in wishes}

@@ -42,7 +42,7 @@ class Rollout:
         impact = seen.draining.impact if seen.draining else None
         due = seen.outcome.changed and not seen.outcome.failed
         if self.turn.options.check_mode:
-            entry = Entry(place, replace(seen.outcome, rollout=_standing(seen.outcome, due)))
+            entry = Entry(place, replace(seen.outcome, rollout=_standing(seen.outcome, due)), predicted=seen.predicted)
             self.board.put(entry)
             return entry.outcome
         outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome)), None, ""

@@ -112,7 +112,7 @@ class Turn:
             # Without its label no plugin starts, and the build is not to blame for that.
             return self._left_closed(announced, done)
         try:
-            self._await_service(done, unfinished)
+            self._await_service(done, unfinished, {one.key for one in outcome.drivers if one.state != "loaded"})
         except OutOfServiceError as error:
             drivers = tuple(
                 replace(driver, failed=True, message=str(error)) if driver.key == error.key else driver
@@ -155,7 +155,8 @@ class Turn:
             if before:
                 self.undo.append(way_back(key, before, ran, asked.get(key) or self.options.activate))
 
-    def _await_service(self, done: Pass, unfinished: bool) -> None:
+    def _await_service(self, done: Pass, unfinished: bool, behind: set[str]) -> None:
+        """`behind` are the drivers that do not run what the input says."""
         draining, outcome = done.draining, done.outcome
         if draining is None or outcome.unreachable:
             raise KmodError("")
@@ -170,7 +171,8 @@ class Turn:
             if one.state == "reboot-needed" or (one.wanted and not one.ready and one.key in had):
                 raise KmodError(f"{one.name} is not running")
         if client and mark:
-            ready = {one.key for one in states if one.ready}
+            # An older version need not have had the input's plugin.
+            ready = {one.key for one in states if one.ready} - behind.difference(mark.serving)
             rebooted = draining.before.session.boot_id if draining.before and "reboot" in outcome.steps else ""
             drivers = [driver for driver in self.spec.drivers if driver.key in ready]
             Service(client, done.node, self.options.label_prefix, self.policy).wait(drivers, mark, rebooted)

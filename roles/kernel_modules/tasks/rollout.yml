@@ -10,6 +10,13 @@
   vars:
     _kernel_modules_phase: survey
 
+# A node's turn ends only once its new plugin runs.
+- name: Deploy plugins ahead of their drivers
+  ansible.builtin.import_tasks: workloads.yml
+  vars:
+    _device_plugins_ahead: true
+  when: not ansible_check_mode
+
 - name: Mend
   ansible.builtin.import_tasks: rollout_phase.yml
   vars:
@@ -30,6 +37,9 @@
   vars:
     _kernel_modules_phase: finish
 
+- name: See to plugins, records and the namespace guard
+  ansible.builtin.import_tasks: workloads.yml
+
 - name: Report  # noqa: run-once[task]
   baremetal.kmod.kmod_report:
     path: "{{ kernel_modules_report }}"
@@ -38,5 +48,5 @@
 
 - name: Fail where something went wrong
   baremetal.kmod.kmod_verdict:
-    errors: ["{{ kernel_modules_result.error }}"]
+    errors: "{{ ([kernel_modules_result.error] + _kernel_modules_plugin_errors) | unique }}"
     unreachable: "{{ kernel_modules_result.node.unreachable }}"

@@ -3,6 +3,8 @@
   baremetal.kmod.kmod_rollout:
     phase: "{{ _kernel_modules_phase }}"
     report: "{{ kernel_modules_report }}"
+    obstacles: >-
+      {{ _kernel_modules_plugin_errors if _kernel_modules_phase == 'mend' and not ansible_check_mode else [] }}
     policy:
       canaries: "{{ kernel_modules_rollout_canaries }}"
       max_unavailable: "{{ kernel_modules_rollout_max_unavailable }}"
