@@ -17,7 +17,7 @@ class DriverOutcome:
     name: str
     namespace: str
     # loaded, absent, missing, outdated, drifted, reboot-pending, reboot-needed, rolled-back, failed,
-    # not-selected, held, paused, no-loader, no-mapping, unlisted or unknown
+    # not-selected, held, paused, no-loader, plugin-failed, no-mapping, unlisted or unknown
     state: str
     # Read from the kernel after the run: a whole build of this driver runs. None if that cannot be known.
     ready: bool | None = None

@@ -72,7 +72,7 @@ def test_a_plugin_is_deployed_judged_on_each_host_and_guarded_until_the_last_rem
     status = run("status", args=["--limit", b])
     assert (status.rc, status.changed) == (0, {}) and "plugin-failed" in status.stdout
 
-    site.cluster.request("DELETE", site.core + f"/pods/nic-device-plugin-1-{a}?gracePeriodSeconds=0")
+    site.cluster.request("DELETE", f"{site.core}/pods?gracePeriodSeconds=0")
     site.cluster.request("DELETE", f"/api/v1/nodes/{lost}")
     assert run("remove", args=["--limit", a]).rc == 0
     assert site.daemonsets() and refusal_to_delete(site) and site.counts("desired") == ("1",)
@@ -82,10 +82,9 @@ def test_a_plugin_is_deployed_judged_on_each_host_and_guarded_until_the_last_rem
 
 def test_each_host_has_its_own_input_and_cluster_under_serial(site, tmp_path):
     a, b, c = site.nodes
-    down = {"kubeconfig": str(tmp_path / "missing.yaml")}
     hosts = {
         a: {"plugin": "one"},
-        b: {"plugin": "two", "config": down["kubeconfig"]},
+        b: {"plugin": "two", "config": str(tmp_path / "missing.yaml")},
         c: {"plugin": "two"},
         "edge": {"plugin": "one", "config": ""},
     }

@@ -40,14 +40,14 @@ def find(cluster, path):
 class Site:
     """With no kubelet and no controller, `pod` plays their part."""
 
-    def __init__(self, cluster, kubeconfig, nodes=3):
+    def __init__(self, cluster, kubeconfig):
         self.cluster, self.kubeconfig = cluster, kubeconfig
         self.namespace = f"site{next(_NUMBERS)}"
         self.core = f"/api/v1/namespaces/{self.namespace}"
         self.apps = f"/apis/apps/v1/namespaces/{self.namespace}/daemonsets"
         self.rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{self.namespace}"
         self.client = _cluster.connect({"kubeconfig": str(kubeconfig), "api_timeout": 1}, {}, [])
-        self.nodes = [f"{self.namespace}-{letter}" for letter in "abc"[:nodes]]
+        self.nodes = [f"{self.namespace}-{letter}" for letter in "abc"]
         cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace}})
         cluster.request("POST", f"{self.core}/serviceaccounts", {"metadata": {"name": "default"}})
         shipped = next(

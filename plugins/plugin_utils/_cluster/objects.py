@@ -19,8 +19,9 @@ from .secrecy import masked
 APPLIED = "baremetal.kmod/applied"
 # The server has no reason code for this, only these wordings.
 _IMMUTABLE = re.compile(
-    r"(is immutable( when `immutable` is set| after creation)?|cannot change roleRef|may not change once set"
-    r"|may not be changed in an update|updates to [^:]+ are forbidden)\.?$"
+    r"(is immutable( when `immutable` is set| after creation[\w .]*)?|cannot change roleRef|may not change once set"
+    r"|may not be changed in an update|updates to [^:]+ are forbidden)\.?$",
+    re.MULTILINE,  # a diff may follow
 )
 _SERVERS_OWN = ("managedFields", "resourceVersion", "uid", "generation", "creationTimestamp")
 _UNSHOWN_ANNOTATIONS = (

@@ -36,8 +36,11 @@ class HostView:
 
     def environment(self) -> dict[str, str]:
         """The `environment` keyword of the play and the blocks around the task, of which the innermost wins."""
-        given = self._task._parent.environment or []
-        layers = self._evaluated(given if isinstance(given, list) else [given])
+        # The task's own copy has been templated for one host already.
+        given = self._task._parent._get_parent_attribute("environment")
+        layers = self._evaluated(
+            given if isinstance(given, list) else [given] if isinstance(given, (dict, str)) else []
+        )
         pairs = (pair for layer in layers if isinstance(layer, dict) for pair in layer.items())
         return {name: str(value) for name, value in pairs if value is not None}
 

@@ -65,6 +65,8 @@ def claims_of(given: HostInput, node: str) -> Iterator[Claim]:
     for driver in given.drivers:
         intent = driver.state if given.state == "present" or driver.state == "absent" else given.state
         result = seen.pop(driver.key, None)
+        if intent == "previous" and driver.loader is None:
+            continue  # it has no build to go back to
         if outcome and result is None:
             result = DriverOutcome(driver.name, driver.namespace, "unknown")
         # A failure of the host counts against each driver that it kept from getting where it should be.

@@ -69,6 +69,11 @@ def needs_target_label(driver: Driver) -> bool:
     return driver.loader is None and bool(driver.hardware) and bool(driver.device_plugin or driver.dra)
 
 
+def goes_by_selector(driver: Driver) -> bool:
+    """Its plugin runs on every Node that matches, whether or not a run includes that Node."""
+    return driver.loader is None and not driver.hardware and bool(driver.device_plugin or driver.dra)
+
+
 def manifests(driver: Driver, prefix: str) -> list[Object]:
     """In the order in which to apply them."""
     companions = sorted(driver.resources, key=lambda each: (*_FIRST, each["kind"]).index(each["kind"]))

@@ -7,18 +7,19 @@ from dataclasses import replace
 
 from ..._cluster.client import Object
 from ..._cluster.objects import Kinds
-from ..._cluster.records import Entry, Record, RecordStore
+from ..._cluster.records import Record, RecordStore
 from ..._cluster.secrecy import redacted
 from ..._cluster.tally import Standing, some_of, status
 from .claims import Claim, has_objects
 from .deployment import Deployment
 from .entries import Census
 from .fleet import Fleet
-from .manifests import ROLES, manifests, needs_target_label
+from .manifests import ROLES, goes_by_selector, manifests, needs_target_label
 from .results import Results
 from .watch import Watch
 
 _TARGET = "device-plugin-target"
+_DECIDED = ("no-loader", "not-selected", "absent")
 _NOT_AWAITED = ("not-selected", "held", "paused", "unknown", "absent")
 
 
@@ -52,13 +53,10 @@ class ModuleRun:
             self._warn(host, f"the DaemonSet of version {version or 'none'} was gone; it now has the input's plugin")
         if not self._deployment.errors:
             self.store.finish_recreations()
-        decided = (
-            claim for claim in self.claims if claim.node and claim.state in ("no-loader", "not-selected", "absent")
-        )
         targets = {
             claim.node: claim.selected
-            for claim in decided
-            if needs_target_label(claim.driver) or claim.intent == "absent"
+            for claim in self.claims
+            if claim.node and claim.state in _DECIDED and (needs_target_label(claim.driver) or claim.intent == "absent")
         }
         self.fleet.mark(_TARGET, targets, self._results)
 
@@ -95,24 +93,22 @@ class ModuleRun:
             nodes = census.entries(record)
             if everywhere:
                 nodes = {node: replace(entry, needs=()) for node, entry in nodes.items() if node in census.running}
-            return replace(record, nodes=nodes, status=status(self._standing(nodes, census), record.status))
+            record = replace(record, nodes=nodes)
+            return replace(record, status=status(self._standing(record, census), record.status))
 
         if self.store.exists or not (self._settings.query or (leaving and not counted(self.store.record).nodes)):
             self.store.update(counted)
         record = self.store.record
         self.gone = leaving and not record.nodes and self._settings.prune
         if self._settings.prune and not self._frozen and not self._deployment.errors:
-            unneeded = census.unneeded(record)
+            unneeded = record.objects[::-1] if everywhere else census.unneeded(record)
             self._deployment.delete(unneeded)
             if not self.gone:
                 self.store.update(lambda now: replace(now, objects=tuple(o for o in now.objects if o not in unneeded)))
         if self.gone or everywhere:
             for suffix in (_TARGET, *(f"{role}-ready" for role in ROLES)):
                 self.fleet.mark(suffix, dict.fromkeys(self.fleet.labels, False), self._results)
-        elif leaving and any(
-            driver.loader is None and not driver.hardware and (driver.device_plugin or driver.dra)
-            for driver in self._drivers
-        ):
+        elif leaving and record.nodes and any(map(goes_by_selector, self._drivers)):
             stays = f"its plugin stays wherever its selector matches, until it is removed from {some_of(record.nodes)}"
             self._warn(self.claims[0].host, stays)
 
@@ -180,22 +176,14 @@ class ModuleRun:
     def _serving(self) -> set[str]:
         return {node for role in ROLES for node in self.fleet.carrying(f"{role}-ready")}
 
-    def _standing(self, nodes: dict[str, Entry], census: Census) -> Standing:
-        desired = {node: entry for node, entry in nodes.items() if entry.state != "not-selected"}
-        stays = any(
-            each.serves is not None
-            for each in self.store.record.objects
-            if each not in census.unneeded(replace(self.store.record, nodes=nodes))
-        )
-        serving = self._serving() if stays else None
+    def _standing(self, record: Record, census: Census) -> Standing:
+        desired = {node: entry for node, entry in record.nodes.items() if entry.state != "not-selected"}
+        kept = set(record.objects).difference(census.unneeded(record))
+        serving = self._serving() if any(each.serves is not None for each in kept) else None
         running = census.running
-        if all(driver.loader is None for driver in self._drivers) and not running:
-            up = (
-                node
-                for node, entry in desired.items()
-                if entry.reached and entry.state in ("no-loader", "unknown", "paused")
-            )
-            running = {node: desired[node].wanted for node in up if serving is None or node in serving}
+        if not running and all(driver.loader is None for driver in self._drivers):
+            # With no module to load, a Node is as ready as its plugin.
+            running = {node: entry.wanted for node, entry in desired.items() if serving is None or node in serving}
         selectors = list({tuple(driver.selector.items()): driver.selector for driver in self._drivers}.values())
         matching = sum(any(self.fleet.matches(node, each) for each in selectors) for node in self.fleet.labels)
         return Standing(desired, running, serving, matching, self._paused, bool(self._deployment.errors))
