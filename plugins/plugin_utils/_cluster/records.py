@@ -80,6 +80,7 @@ class RecordStore:
     def __init__(self, client: Client, owner: Owner, dry_run: bool) -> None:
         self._client, self._owner, self._dry_run = client, owner, dry_run
         self._ref = record_ref(owner.namespace, owner.name)
+        self.record = Record()
         self.changed = False
         self.namespace_to_come = False  # a dry run has pretended to make it
         self._read()

@@ -78,7 +78,7 @@ def read_manifests(
 
 
 def _from_cluster(addresses: Sequence[tuple[str, str]], fetch: Fetch | None, findings: Findings) -> list[Field]:
-    found = {}
+    found: dict[str, KubernetesObject] = {}
     for namespace, name in dict.fromkeys(addresses):
         try:
             if fetch is None:
