@@ -1,5 +1,7 @@
 """Freeing devices and rolling out, with a real API server's evictions and disruption budgets, on fake machines."""
 
+import socket
+
 import pytest
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _waiting
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import client as api
@@ -9,6 +11,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs import rollou
 from tests.lab.cluster import Cluster
 from tests.support.fleet_rig import FleetRig, results
 from tests.support.stagehand import PODS, READY, RESOURCE, VERSION, Stagehand
+from tests.support.workloads import least_kubeconfig
 
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 PAUSED = "cluster.x-k8s.io/paused"
@@ -21,11 +24,20 @@ def cluster(tmp_path_factory):
         yield started
 
 
+@pytest.fixture(scope="module")
+def kubeconfig(cluster):
+    """With the rights of examples/rbac.yaml, for Modules in `default`."""
+    least = least_kubeconfig(cluster)
+    account = ["--clusterrole=baremetal-kmod-modules", "--serviceaccount=default:baremetal-kmod"]
+    cluster.kubectl("create", "rolebinding", "modules", *account)
+    return least
+
+
 @pytest.fixture
-def fleet(cluster, tmp_path, monkeypatch):
+def fleet(kubeconfig, tmp_path, monkeypatch):
     for module in (_waiting, rollout):
         monkeypatch.setattr(module, "PACE", 0.1)
-    client = _cluster.connect({"kubeconfig": str(cluster.kubeconfig), "api_timeout": 1}, {}, [])
+    client = _cluster.connect({"kubeconfig": str(kubeconfig), "api_timeout": 1}, {}, [])
     fleet = FleetRig(tmp_path, "ab", lambda: client)
     fleet.install(fleet.nic("v1"))
     fleet.plugged = lambda build: fleet.nic(build, device_plugin={"container": {"image": "example.com/plugin:1"}})
@@ -297,3 +309,61 @@ def test_a_paused_node_or_record_is_frozen_until_it_is_unpaused(cluster, fleet, 
 def test_a_newer_mark_is_refused(cluster, fleet, stage):
     edit(cluster, "a", metadata={"annotations": {ROLLOUT_KEY: '{"format": 2}'}})
     assert "has format 2" in fleet.roll(fleet.plugged("v2"))["a"].message and stage.log == []
+
+
+def test_the_controllers_own_pod_is_not_evicted(cluster, fleet, stage, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "awx-job")
+    stage.add_pod("awx-job", "a")
+    stage.add_pod("neighbour", "a")
+    options = {"controller_boot_id": fleet.machines["a"].node().boot_id}
+    assert results(fleet.roll(fleet.plugged("v2"), only="a", evict="all", options=options)) == ["updated"]
+    assert set(stage.pods()) == {"awx-job", "plugin-a", "plugin-b"}
+
+
+def test_a_dra_drivers_claimants_are_evicted_and_it_must_publish_a_device(cluster, fleet, stage):
+    group = "/apis/resource.k8s.io/v1"
+    for name in ("nic", "gpu"):
+        request = {"name": "one", "exactly": {"deviceClassName": name}}
+        claim = {"metadata": {"name": name}, "spec": {"devices": {"requests": [request]}}}
+        cluster.request("POST", f"{group}/namespaces/default/resourceclaims", claim)
+        result = {"request": "one", "driver": f"{name}.example.com", "pool": "a", "device": "d0"}
+        status = {"status": {"allocation": {"devices": {"results": [result]}}}}
+        cluster.request("PATCH", f"{group}/namespaces/default/resourceclaims/{name}/status", status)
+        stage.add_pod(name, "a", resourceClaims=[{"name": "one", "resourceClaimName": name}])
+    pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": "nic.example.com", "nodeName": "a", "pool": pool, "devices": [{"name": "d0"}]}
+    cluster.request("POST", f"{group}/resourceslices", {"metadata": {"name": "a"}, "spec": spec})
+    dra = {"driver_name": "nic.example.com", "container": {"image": "example.com/dra:1"}}
+    outcomes = fleet.roll(fleet.nic("v2", dra=dra), ready_timeout=2)
+    assert (results(outcomes), set(stage.pods()) & {"nic", "gpu"}) == (["updated", "failed"], {"gpu"})
+    assert "nic.example.com has published no device" in outcomes["b"].message
+
+
+def test_finished_nodes_are_drained_again_to_be_rolled_back(cluster, fleet, stage):
+    fleet.break_build("b", "v2")
+    assert results(fleet.roll(fleet.plugged("v2"), roll_back=True)) == ["rolled-back", "failed"]
+    assert [standing(cluster, name) for name in "ab"] == [("v1", False, False)] * 2
+    assert story(stage, "a") == [*TURN, "closed", "plugin stopped", "plugin started on v1", "opened"]
+
+
+def test_a_resumed_node_whose_device_does_not_work_goes_back_to_what_it_ran(cluster, fleet, stage, monkeypatch):
+    stage.barren.add(("a", "v2"))
+
+    def kill(*_):
+        if fleet.builds()[0] == "v2":
+            raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        intercept(fleet, patch, kill)
+        fleet.roll(fleet.plugged("v2"), only="a")
+    assert results(fleet.roll(fleet.plugged("v2"), ready_timeout=2)) == ["failed", "skipped"]
+    assert (fleet.builds(), standing(cluster, "a")) == (["v1"] * 2, ("v1", False, False))
+
+
+def test_apply_needs_to_see_only_the_pods_of_the_modules_namespace(fleet, stage, monkeypatch):
+    def forbid(_verb, url, _body):
+        if "/api/v1/pods" in url:
+            raise api.ForbiddenError("403")
+
+    intercept(fleet, monkeypatch, forbid)
+    assert (fleet.apply("a", fleet.plugged("v2")).message, story(stage, "a")) == ("", TURN[1:3])

@@ -108,3 +108,12 @@ def test_status_corrects_labels_only_on_request(rigs, cluster):
         assert playbook.run("status", inventory, variables).rc == 0
         assert (READY in cluster.node("c")["metadata"].get("labels", ())) != correct
     assert "lab_nic" not in rigs["c"].machine.modules
+
+
+def test_no_node_is_changed_if_its_plugin_cannot_be_deployed(rigs, cluster, tmp_path):
+    cluster.add_node("d")
+    entry = rigs["a"].nic("v2", namespace="missing", device_plugin=PLUGIN)
+    fresh = {"d": Rig(tmp_path / "d")}
+    result, nodes = roll(fresh, tmp_path, entry, kubeconfig=cluster.kubeconfig)
+    assert (result.failed, nodes["d"]["rollout"], fresh["d"].machine.modules) == ({"d": 1}, "failed", {})
+    assert "missing" in result.errors

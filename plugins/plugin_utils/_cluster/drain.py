@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...module_utils._errors import KmodError
 from .._waiting import attempts
-from .client import Client, EvictionRefusedError, Object, OutageError, Ref
+from .client import Client, EvictionRefusedError, ForbiddenError, Object, OutageError, Ref
 
 _CLAIMS_API = "resource.k8s.io/v1"
 _MOST_NAMED = 10
@@ -22,10 +23,21 @@ class Uses:
     dra_drivers: Collection[str] = ()
 
 
-def pods_on(client: Client, node: str) -> list[Object]:
+def pods_on(client: Client, node: str, namespace: str = "") -> list[Object]:
     """Without those that have ended, which hold nothing."""
     fields = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
-    return list(client.list_objects(Ref("pods"), fields=fields))
+    return list(client.list_objects(Ref("pods", namespace=namespace), fields=fields))
+
+
+def visible_pods(client: Client, node: str, namespaces: Iterable[str]) -> list[Object]:
+    """All the Node's, or else those of the namespaces that the account may see. Only a rollout needs the former."""
+    with contextlib.suppress(ForbiddenError):
+        return pods_on(client, node)
+    found = []
+    for namespace in set(namespaces):
+        with contextlib.suppress(ForbiddenError):
+            found += pods_on(client, node, namespace)
+    return found
 
 
 def title(pod: Object) -> str:
@@ -82,10 +94,13 @@ def _see_off(client: Client, node: str, pods: Sequence[Object], seconds: float, 
     if not pods:
         return
     left = {pod["metadata"]["uid"]: pod for pod in pods}
+    namespaces = {pod["metadata"]["namespace"] for pod in pods}
     reasons: dict[str, str] = {}
     for _ in attempts(seconds):
         try:
-            left = {uid: pod for pod in pods_on(client, node) if (uid := pod["metadata"]["uid"]) in left}
+            left = {
+                uid: pod for pod in visible_pods(client, node, namespaces) if (uid := pod["metadata"]["uid"]) in left
+            }
         except OutageError as error:
             reasons = dict.fromkeys(left, str(error))
             continue

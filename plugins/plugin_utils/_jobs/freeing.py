@@ -58,7 +58,7 @@ class Freeing:
 
     def _leavers(self, keys: Collection[str]) -> list[Object]:
         client, node = self.site.client, self.site.node
-        pods = drain.pods_on(client, node.name) if client and node else []
+        pods = drain.visible_pods(client, node.name, (key.partition("/")[0] for key in keys)) if client and node else []
         return [pod for pod in pods if devices.leaves_with_label(pod, self.options.label_prefix, keys)]
 
     def label_again(self, outcome: Outcome) -> Outcome:
