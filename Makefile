@@ -3,8 +3,8 @@ SCENARIOS ?= --all
 VENV := $(CURDIR)/.venv
 LAB := "$(VENV)/bin/python" -m tests.lab
 INSTALL := sh tests/lab/install-packages.sh
-LAB_PACKAGES := ca-certificates docker-registry e2fsprogs gcc-12 kmod libelf1 mmdebstrap mount openssh-client \
-	openssl qemu-system-x86 qemu-utils skopeo xz-utils
+LAB_PACKAGES := ca-certificates docker-registry e2fsprogs gcc-12 kmod libc6-dev libelf1 mmdebstrap mount \
+	openssh-client openssl qemu-system-x86 qemu-utils skopeo xz-utils
 
 export PATH := $(VENV)/bin:$(PATH)
 export MOLECULE_COMMAND_BORDERS := false
@@ -14,13 +14,13 @@ export PYTHONWARNINGS := ignore:DSA is deprecated
 # No test may reach the developer's own cluster.
 unexport KUBECONFIG $(filter K8S_AUTH_%,$(.VARIABLES))
 
-.PHONY: demo test check lint unit integration guests molecule packages setup lab lab-up lab-down
+.PHONY: demo test check lint unit integration guests kubernetes molecule packages setup lab lab-up lab-down
 .NOTPARALLEL:
 
 demo: setup
 	@$(LAB) demo
 
-test: setup check integration guests molecule
+test: setup check integration guests kubernetes molecule
 
 check: lint unit
 
@@ -37,7 +37,11 @@ integration: lab
 	pytest -q tests/integration
 
 guests: lab
-	pytest -v -n 2 --durations=5 tests/guests
+	pytest -v -n 2 --durations=5 tests/guests --ignore=tests/guests/test_kubernetes.py
+
+# These tests share two guests, so they run in one process.
+kubernetes: lab
+	pytest -v --exitfirst --durations=0 tests/guests/test_kubernetes.py
 
 # Molecule cleans up after a failure, but not after Ctrl-C.
 molecule: lab

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.lab import cluster, debian, demo, disk
+from tests.lab import cluster, debian, demo, disk, kubelet
 from tests.lab.fleet import Fleet
 from tests.lab.guest import saved_guest
 from tests.lab.host import LabError, cache_folder
@@ -20,6 +20,7 @@ BUILDS = ("v1", "v2", "fails")
 def prepare(_):
     """Fill the cache now, in plain sight, rather than inside the first test."""
     cluster.programs()
+    kubelet.software()
     for kernel in debian.kernels():
         saved_guest(kernel.release)
 

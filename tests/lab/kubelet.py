@@ -9,30 +9,38 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import zstandard
+
 from tests.lab import cluster, debian
 from tests.lab.host import cached, call, free_port, wait_until
 
 FILES = Path(__file__).with_name("kubelet-files")
 PLUGIN = Path(__file__).with_name("device-plugin.c")
 RESOURCE = "example.com/lab-nic"
-_PACKAGES = ("containerd", "runc", "containernetworking-plugins", "libnghttp2-dev")
+# crun does the work of runc at a fraction of its cost under emulation.
+_PACKAGES = ("containerd", "crun", "libyajl2", "containernetworking-plugins", "libnghttp2-dev")
 _PROGRAMS = (
-    *("usr/bin/containerd", "usr/bin/containerd-shim-runc-v2", "usr/sbin/runc"),
+    *("usr/bin/containerd", "usr/bin/containerd-shim-runc-v2", "usr/bin/crun"),
+    "usr/lib/x86_64-linux-gnu/libyajl.so.2",
     *(f"usr/lib/cni/{name}" for name in ("loopback", "ptp", "host-local")),
 )
 
 
 @functools.cache
 def software() -> Path:
-    """A folder with node/, the programs that a guest gains, and lab-device, the program of the image."""
+    """A folder with node.tar.zst, the programs that a guest gains, and lab-device, the program of the image."""
     kubelet = cluster.program("kubelet")
 
     def build(folder):
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             root = _unpack(Path(scratch))
-            for name, source in {**{name: root / name for name in _PROGRAMS}, "usr/bin/kubelet": kubelet}.items():
-                (folder / "node" / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(source, folder / "node" / name)
+            members = {**{name: root / name for name in _PROGRAMS}, "usr/bin/kubelet": kubelet}
+            with (
+                zstandard.open(folder / "node.tar.zst", "wb") as packed,
+                tarfile.open(fileobj=packed, mode="w|", dereference=True) as archive,
+            ):
+                for name, source in members.items():
+                    archive.add(source, name)
             library = root / "usr/lib/x86_64-linux-gnu/libnghttp2.a"
             flags = ["-static", "-Os", "-s", "-Wall", f"-I{root}/usr/include"]
             call("gcc-12", *flags, PLUGIN, library, "-o", folder / "lab-device")
@@ -70,8 +78,10 @@ class Kubelet:
         addresses = [{"type": "ExternalDNS", "address": "localhost"}, {"type": "InternalIP", "address": "10.0.2.15"}]
         node = {"metadata": {"name": self.guest.name}, "status": {"addresses": addresses}}
         self.server.request("POST", "/api/v1/nodes", node)
-        self.guest.put(software() / "node", "/")
         self.guest.put(self._configuration(image), "/")
+        self.guest.run("sysctl --load /etc/sysctl.d/lab.conf")
+        self.guest.put(software() / "node.tar.zst", "/run/node.tar.zst")
+        self.guest.run("tar -C / -x --no-same-owner -f /run/node.tar.zst && rm /run/node.tar.zst", timeout=300)
         self.connect()
         self.guest.run("systemctl enable --now kubelet", timeout=300)
         wait_until(self._is_ready, 300, f"the kubelet of {self.guest.name}")

@@ -12,7 +12,6 @@ tlsCertFile: /var/lib/kubelet/pki/kubelet-client-current.pem
 tlsPrivateKeyFile: /var/lib/kubelet/pki/kubelet-client-current.pem
 resolvConf: ""
 makeIPTablesUtilChains: false
-nodeStatusUpdateFrequency: 4s
 # The rest saves time under emulation.
 healthzPort: 0
 localStorageCapacityIsolation: false
@@ -20,3 +19,5 @@ evictionHard: {memory.available: 10Mi}
 imageGCHighThresholdPercent: 100
 volumeStatsAggPeriod: 1h
 cpuCFSQuota: false
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
