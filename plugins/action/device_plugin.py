@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,14 +12,17 @@ from typing import Any, ClassVar
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
+from ..plugin_utils._cluster.options import settings_from
 from ..plugin_utils._faces.action import INPUT_OPTIONS, Action
 from ..plugin_utils._faces.hosts import HostView
 from ..plugin_utils._jobs.workloads import HostInput, Results, Settings, reconcile
+from ..plugin_utils._jobs.workloads.claims import has_objects
 from ..plugin_utils._outcome import Outcome
 from ..plugin_utils._plain import plain
 
 _CLUSTERS_AT_ONCE = 16
 _ERRORS_IN_MESSAGE = 10
+_TELLING = (*INPUT_OPTIONS, "cluster", "kubeconfig", "host")  # enough to know that a host has nothing to do here
 
 
 @dataclass
@@ -55,8 +59,7 @@ class ActionModule(Action):
         if arguments["per_host"]:
             for host in batch:
                 try:
-                    view = HostView(self, host)
-                    self._add(host, self.checked(view.options(arguments["per_host"])), view.environment())
+                    self._add_from(host, arguments["per_host"])
                 except KmodError as error:
                     results.fail([host], "", str(error))
         else:
@@ -70,6 +73,15 @@ class ActionModule(Action):
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         return {**super().refusal(error), "modules": [], "hosts": {}, "errors": [str(error)]}
+
+    def _add_from(self, host: str, variable: str) -> None:
+        view = HostView(self, host)
+        environment, first = view.environment(), view.options(variable, _TELLING.__contains__)
+        if settings_from(first, {**os.environ, **environment}) is None:
+            spec = self._spec({**dict.fromkeys(_TELLING), **_given(first)}, environment, "")
+            if isinstance(spec, _spec.Spec) and not any(map(has_objects, spec.drivers)):
+                return
+        self._add(host, self.checked(first | view.options(variable, lambda name: name not in _TELLING)), environment)
 
     def _add(self, host: str, arguments: dict[str, Any], environment: dict[str, str]) -> None:
         outcomes: Sequence[Outcome] = _cluster.read_outcomes(arguments["nodes"] or [])
@@ -139,6 +151,10 @@ class ActionModule(Action):
             more = ["... and more, in `errors`"] if len(errors) > _ERRORS_IN_MESSAGE else []
             result.update(failed=True, msg="\n".join(errors[:_ERRORS_IN_MESSAGE] + more))
         return result
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if not _cluster.is_blank(value)}
 
 
 def _text(value: object) -> str:

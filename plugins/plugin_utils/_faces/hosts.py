@@ -6,6 +6,7 @@ registers, since it would show secrets.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -28,8 +29,10 @@ class HostView:
         )
         self._templar = action._templar.copy_with_new_env(available_variables=self._variables)
 
-    def options(self, variable: str) -> dict[str, Any]:
-        found = self._evaluated(self._variables.get(variable))
+    def options(self, variable: str, wanted: Callable[[str], bool]) -> dict[str, Any]:
+        """Each template costs about a millisecond, so only the wanted ones are evaluated."""
+        raw = self._variables.get(variable)
+        found = self._evaluated({name: raw[name] for name in raw if wanted(name)} if isinstance(raw, dict) else raw)
         if not isinstance(found, dict):
             raise KmodError(f"per_host: the variable {variable} must be a dict of options")
         return found
