@@ -32,7 +32,7 @@ class DriverOutcome:
 
 @dataclass(frozen=True)
 class RebootOutlook:
-    safe: bool | None = None  # every installed kernel would boot with its drivers
+    safe: bool | None = None  # the running kernel and every newer one would boot with their drivers
     needed: bool = False
     reasons: tuple[str, ...] = ()
 
