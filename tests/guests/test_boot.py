@@ -1,6 +1,5 @@
 """Booting the other kernel with the registry down is in Molecule's `lifecycle` scenario."""
 
-
 import pytest
 
 from tests.guests.direct import device, nic

@@ -74,7 +74,7 @@ class Boot:
     def _blame_last_boot(self) -> None:
         attempt = documents.load_if_whole(self.node, layout.BOOT_ATTEMPT, Attempt)
         if attempt and attempt.boot_id != self.node.boot_id:
-            self._record_failures(attempt.effects, Failure(_WENT_DOWN, crashed=True))
+            self._record_failures(attempt.effects, Failure(_WENT_DOWN, True, self.node.boot_id))
         files.delete(self.node, layout.BOOT_ATTEMPT)
 
     def _trust_initramfs(self, observed: Observed) -> bool:
@@ -99,9 +99,10 @@ class Boot:
                 self.lines.append(f"{name_of(key)}: no payload for {kernel}; the in-tree driver stays")
             return []
         older = [for_kernel(record.current, kernel), record.previous.get(kernel)] if record else []
+        known = list(filter(None, [build, *older]))
         usable: List[Build] = []
-        for one in filter(None, [build, *older]):
-            if state.crashed(key, one, kernel):
+        for one in known:
+            if state.crashed(key, one, kernel) and not _is_last_hope(key, one, known, observed):
                 self._complain(f"{name_of(key)}: passing over {one.source}: {_WENT_DOWN}")
             elif not is_stored(one, observed):
                 self._complain(f"{name_of(key)}: passing over {one.source}: its payload is damaged")
@@ -120,16 +121,17 @@ class Boot:
         builds = {key: build for key, build in choice.items() if build}
         suspects = _unproven(builds, observed) or builds
         effects = {key: build.effect(observed.kernel) for key, build in suspects.items()}
-        self._note_attempt(suspects)
+        # The second stage can be long, and a power cut in it says nothing about a build that has been good here.
+        self._note_attempt(suspects if early else _unproven({**observed.session.running, **builds}, observed))
         try:
-            change = plan(_goals(choice, observed, early), observed, Policy(early_boot=early))
+            change = plan(_goals(choice, observed, early), observed, Policy(at_boot=True, early_boot=early))
             guard.check_unloads(self.node, change, observed, local=not early)
             self._run(change)
         except KmodError as error:
             self._complain(f"{', '.join(map(name_of, choice))}: {error}")
             crashed = isinstance(error, transaction.AbortedError) and error.crashed
             with contextlib.suppress(OSError):
-                self._record_failures(effects, Failure(str(error), crashed))
+                self._record_failures(effects, Failure(str(error), crashed, self.node.boot_id))
             return False
         return True
 
@@ -188,6 +190,16 @@ class Boot:
 
 def _groups(observed: Observed) -> List[List[str]]:
     return groups([Goal(key, None, None) for key in observed.drivers()], observed)
+
+
+def _is_last_hope(key: str, build: Build, known: Sequence[Build], observed: Observed) -> bool:
+    """A power cut looks like a crash. It must not cost a node its only driver for more than one boot."""
+    state, kernel = observed.state, observed.kernel
+    failure = state.failure(key, build, kernel)
+    sat_out_a_boot = failure is not None and failure.noted_in != observed.session.boot_id
+    others = any(not state.crashed(key, one, kernel) for one in known)
+    in_tree = any(one.name == build.main for one in state.displaced)
+    return sat_out_a_boot and build.effect(kernel) in state.proven and not others and not in_tree
 
 
 def _unproven(builds: Dict[str, Build], observed: Observed) -> Dict[str, Build]:

@@ -10,6 +10,7 @@ from .._kernel import control
 from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, drives_devices, loaded_module
 from .._kernel.node import Node
 from .._kernel.parameters import spell
+from .._kernel.usage import Usage
 from . import documents, holders, layout, store
 from .model import Command
 from .state import ModuleSpec, Receipt
@@ -100,13 +101,18 @@ class Hook(Step):
     kind: str  # pre_unload or post_load
     commands: Tuple[Command, ...]
     opposite: Tuple[Command, ...]
+    may_fail: bool = False  # early in a boot, what it would tear down may not have been set up
 
     def describe(self) -> str:
         return f"run {self.kind} of {self.driver}" if self.commands else ""
 
     def do(self, node: Node) -> None:
         for command in self.commands:
-            _run(node, self.kind, command, command.timeout)
+            try:
+                _run(node, self.kind, command, command.timeout)
+            except KmodError:
+                if not self.may_fail:
+                    raise
 
     def undo(self, node: Node) -> None:
         for command in self.opposite:
@@ -212,7 +218,10 @@ def _unload(node: Node, name: str, force: bool = False) -> None:
 
 def _unload_if_idle(node: Node, name: str) -> None:
     loaded = loaded_module(node, name)
-    if loaded and not loaded.references and not loaded.permanent and not drives_devices(node, name):
+    if not loaded or loaded.references or loaded.permanent:
+        return
+    # A use count of zero does not mean unused: a device or a VLAN holds no reference.
+    if not drives_devices(node, name) and not Usage(node).interfaces_up(name):
         try:
             control.remove(node, name)
         except StuckKernelError:

@@ -25,7 +25,8 @@ from .steps import Step
 class Policy:
     retry_failed: bool = False  # forget that a build failed or crashed at boot
     reconnect_timeout: int = 120
-    early_boot: bool = False  # udev and the network are not up yet, so hooks and health checks wait
+    at_boot: bool = False  # the boot has chosen the builds, knowing which have crashed
+    early_boot: bool = False  # udev and the network are not up yet, so post_load and health checks wait
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     # modprobe finds the in-tree module only once our copy under /lib/modules is gone. A build that is new goes
     # into the initramfs only once it has proved itself.
     steps += initramfs.steps if restores else []
-    steps += [] if policy.early_boot else _before_unloading(keys, old, new, swap.leaving)
+    hooks = _before_unloading(keys, old, new, swap.leaving)
+    steps += [replace(hook, opposite=(), may_fail=True) for hook in hooks] if policy.early_boot else hooks
     steps += [*swap.unloads(), *firmware.steps, *class_path_steps, *swap.loads(), *restores, *releases]
     steps += [] if policy.early_boot else _after_loading(new, started, unchecked, changed)
     if swap.leaving and any(goal.activate == "detached" for goal in goals):
@@ -171,7 +173,7 @@ def _check_build(key: str, build: Build, observed: Observed, policy: Policy) -> 
         check_fitness(build, observed.kernel, observed.machine)
     except KmodError as error:
         raise KmodError(f"{name_of(key)}: {error}") from None
-    if observed.state.crashed(key, build, observed.kernel) and not policy.retry_failed:
+    if observed.state.crashed(key, build, observed.kernel) and not (policy.retry_failed or policy.at_boot):
         raise KmodError(
             f"{name_of(key)}: the node went down while it was starting this build at boot, so it is not tried again. "
             "Change the build, or set `kernel_modules_retry_failed: true` if the cause was something else."
@@ -244,8 +246,8 @@ def _defer(goals: Sequence[Goal], state: State, observed: Observed, policy: Poli
 
 def _before_unloading(
     keys: Iterable[str], old: Mapping[str, Build], new: Mapping[str, Build], leaving: list[str]
-) -> list[Step]:
-    steps: list[Step] = []
+) -> list[Hook]:
+    steps = []
     for key in reversed(list(keys)):
         builds = [build for build in (new.get(key), old.get(key)) if build]
         if any(build.claims() & set(leaving) for build in builds):

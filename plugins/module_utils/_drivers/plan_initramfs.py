@@ -13,7 +13,7 @@ from .initramfs_steps import Depmod, RebuildInitramfs
 from .observed import Observed
 from .order import LoadOrder
 from .plan_files import FileChanges, own
-from .state import Build, InitramfsImage, State
+from .state import Build, InitramfsImage, Record, State
 from .steps import PutFile, Step
 
 _OWNER = "_initramfs/initramfs"
@@ -81,11 +81,14 @@ def plan_initramfs(state: State, observed: Observed) -> FileChanges:
 def _early_builds(state: State, observed: Observed) -> dict[str, dict[str, Build]]:
     wanted: dict[str, dict[str, Build]] = {}
     for key in sorted(state.drivers()):
-        record = state.next_record(key)
-        for kernel in set(record.current) & set(observed.kernels) if record else ():
-            choices = [record.current[kernel], record.previous.get(kernel)] if record else []
-            build = next((one for one in choices if one and not state.failure(key, one, kernel)), None)
-            if build and build.settings.initramfs:
+        record = state.next_record(key) or Record()
+        for kernel in set(record.current) & set(observed.kernels):
+            build, previous = record.current[kernel], record.previous.get(kernel)
+            # A build that has failed gives way to an older one, but never to none: the root disk may need it.
+            bad = state.failure(key, build, kernel) and build.effect(kernel) not in state.proven
+            if bad and previous and previous.settings.initramfs and not state.failure(key, previous, kernel):
+                build = previous
+            if build.settings.initramfs:
                 wanted.setdefault(kernel, {})[key] = build
     return wanted
 

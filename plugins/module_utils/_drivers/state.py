@@ -92,6 +92,7 @@ class Displaced:
 class Failure:
     reason: str
     crashed: bool = False
+    noted_in: str = ""  # a boot ID
 
 
 @dataclass(frozen=True)

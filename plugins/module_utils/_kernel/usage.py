@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import re
 import stat
@@ -30,6 +31,7 @@ class Usage:
         """All that it stands on, through bonds, VLANs and bridges."""
         folder = f"/sys/class/net/{interface}"
         kinds = re.findall(r"^DEVTYPE=(.+)$", self.node.read(f"{folder}/uevent"), re.M)
+        kinds += self._link_kinds.get(interface, [])
         modules = self._device_modules(folder) | {_MODULE_OF_TYPE.get(kind, kind) for kind in kinds}
         for entry in self.node.names_in(folder):
             if entry.startswith("lower_"):
@@ -48,6 +50,15 @@ class Usage:
     def suspects(self) -> list[str]:
         """Processes with any unusual device open, for a module whose devices cannot be told from others'."""
         return [user for user, modules in self._open_devices.items() if not modules & _EVERYDAY_DEVICES]
+
+    @functools.cached_property
+    def _link_kinds(self) -> dict[str, list[str]]:
+        """sysfs does not give the kind of a macvlan or a veth, among others."""
+        try:
+            links = json.loads(self.node.ask("ip", "-details", "-json", "link", "show"))
+        except ValueError:
+            return {}
+        return {link["ifname"]: [kind] for link in links if (kind := link.get("linkinfo", {}).get("info_kind"))}
 
     @functools.cached_property
     def _interfaces_up(self) -> dict[str, set[str]]:

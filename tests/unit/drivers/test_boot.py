@@ -50,11 +50,11 @@ def test_modprobe_is_led_to_our_build_with_the_users_text_as_text(rig, machine):
 
 
 def test_what_the_initramfs_loaded_first_is_swapped_for_ours(rig, machine):
-    rig.succeed(rig.nic("v1"))
+    rig.succeed(rig.nic("v1", pre_unload=["false"]))
     machine.power_on()
     machine.run(["modprobe", "lab_nic"])
     Boot(machine.node()).load()
-    assert nic_build(machine) == "v1"
+    assert nic_build(machine) == "v1" and ["false"] in machine.commands
 
 
 def test_a_driver_that_is_not_persistent_gets_no_unit(rig, machine):
@@ -163,14 +163,36 @@ def test_a_build_that_crashed_the_last_boot_is_not_tried_again(two_kernels):
         rig.apply(rig.nic("v2"), retry_failed=True)
 
 
-def test_a_build_blamed_for_a_power_cut_can_be_forgiven(rig, machine):
-    rig.succeed(rig.nic("v1"))
-    machine.programs["insmod"] = lambda *_: (_ for _ in ()).throw(Panic)
+def cut_the_power_in(machine, program):
+    machine.programs[program] = lambda *_: (_ for _ in ()).throw(Panic)
     with pytest.raises(Panic):
         machine.boot()
-    machine.programs.clear()
-    machine.boot(coldplug=COLDPLUG)
-    assert nic_build(machine) == "in-tree"
+    del machine.programs[program]
+
+
+def test_a_power_cut_costs_a_node_its_only_driver_for_one_boot_at_most(rig, machine):
+    rig.succeed(rig.nic("v1"))
+    cut_the_power_in(machine, "insmod")
+    machine.boot()
+    assert nic_build(machine) is None
+    machine.boot()
+    assert nic_build(machine) == "v1" and not rig.succeed(rig.nic("v1")).changed
+
+
+def test_a_power_cut_in_the_health_check_of_a_proven_build_is_no_crash(rig, machine):
+    rig.succeed(rig.nic("v1", health_check=["true"]))
+    cut_the_power_in(machine, "true")
+    machine.boot()
+    assert nic_build(machine) == "v1"
+
+
+def test_a_build_blamed_for_a_power_cut_can_be_forgiven(rig, machine):
+    machine.run(["modprobe", "lab_nic"])
+    rig.succeed(rig.nic("v1"))
+    cut_the_power_in(machine, "insmod")
+    for _ in range(2):
+        machine.boot(coldplug=COLDPLUG)
+        assert nic_build(machine) == "in-tree"
     assert rig.succeed(rig.nic("v1"), retry_failed=True).reboot.safe
     machine.boot(coldplug=COLDPLUG)
     assert nic_build(machine) == "v1"

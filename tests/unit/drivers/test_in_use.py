@@ -70,6 +70,13 @@ def test_another_interface_that_is_up_is_named_in_a_warning(rig, machine):
     )
 
 
+def test_a_dependency_that_we_brought_stays_if_an_interface_has_come_to_stand_on_it(rig, machine):
+    machine.write("/sys/class/net/vlan5/uevent", "DEVTYPE=uio\n")
+    machine.write("/sys/class/net/vlan5/flags", "0x1003\n")
+    rig.succeed(rig.nic("v1"), state="absent")
+    assert list(machine.modules) == ["uio"]
+
+
 def test_the_root_disk_is_followed_through_lvm_and_no_detaching_helps(rig, machine):
     machine.write("/proc/self/mountinfo", "1 0 253:0 / / rw - ext4 /dev/mapper/root rw\n")
     assert "it carries the root disk (/)" in refusal(rig)

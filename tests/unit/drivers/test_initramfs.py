@@ -74,5 +74,13 @@ def test_what_our_initramfs_loaded_is_not_reloaded_for_a_hidden_parameter(rig, m
     assert (outcome.changed, outcome.drivers[0].state) == (False, "loaded")
 
 
+def test_a_health_check_that_fails_at_boot_never_takes_the_driver_out_of_the_initramfs(rig, machine, tool):
+    rig.succeed(rig.nic("v1", initramfs=True, health_check={"command": ["true"], "timeout": 1}))
+    image = machine.at(IMAGE).read_text()
+    machine.programs["true"] = lambda: Result(1, "")
+    assert "health_check" in machine.boot()
+    assert machine.at(IMAGE).read_text() == image
+
+
 def test_a_node_with_no_tool_is_refused(rig):
     assert "no initramfs-tools or dracut" in rig.apply(rig.nic("v1", initramfs=True)).message
