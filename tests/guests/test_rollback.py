@@ -1,5 +1,7 @@
 import threading
 
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.link import UnreachableError
+
 from tests.guests.direct import device, modules, nic
 from tests.lab.host import wait_until
 
@@ -14,6 +16,11 @@ def old_build(controller, **fields):
 
 def in_mid_swap(guest, controller):
     """Starts an upgrade, and returns once the old build is gone and the new one is in its slow init."""
+
+    def stay_away():
+        raise UnreachableError("the controller is gone too")
+
+    controller.link.reconnect = stay_away
     run = threading.Thread(target=controller.apply, args=[nic("slow")])
     run.start()
     wait_until(lambda: "Loading" in guest.run("cat /proc/modules").stdout, 120, "the slow build")
@@ -43,7 +50,6 @@ def test_a_build_that_fails_in_init_or_its_health_check_rolls_back_and_previous_
 def test_a_kill_in_mid_swap_is_undone_by_the_next_run(guest, controller):
     entry = old_build(controller)
     before = guest.files()
-    controller.link.reconnect = lambda: (_ for _ in ()).throw(SystemExit)  # the controller dies too
     run = in_mid_swap(guest, controller)
     guest.run("kill -9 $(awk '{print $4}' /proc/$(pidof insmod)/stat)")
     run.join()
@@ -55,7 +61,6 @@ def test_a_power_cut_in_mid_swap_is_undone_by_the_boot(guest, controller):
     entry = old_build(controller)
     before = guest.files()
     run = in_mid_swap(guest, controller)
-    controller.link.reconnect = lambda: (_ for _ in ()).throw(SystemExit)
     guest.run("sync")  # the worst case: the new firmware is on the disk
     guest.power_cut()
     run.join()

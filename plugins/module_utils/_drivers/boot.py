@@ -7,6 +7,7 @@ from typing import Dict, List, Optional, Sequence, Tuple
 from .._errors import KmodError
 from .._kernel.loaded import loaded_modules
 from .._kernel.node import Node
+from .._kernel.parameters import contradicts
 from . import documents, files, guard, housekeeping, layout, selinux, store, transaction
 from .goals import Goal, bystander, groups, is_stored
 from .kernel_steps import write_receipt
@@ -78,15 +79,16 @@ class Boot:
         files.delete(self.node, layout.BOOT_ATTEMPT)
 
     def _trust_initramfs(self, observed: Observed) -> bool:
-        """What our initramfs loaded has the parameters that we gave it, whether or not sysfs shows them."""
+        """What our initramfs loaded has the parameters that we gave it, unless sysfs says otherwise."""
         image = observed.state.images.get(observed.kernel)
         builds = [build for key in observed.drivers() for build in observed.builds_of(key)] if image else []
         for build in builds:
             if image and build.effect(observed.kernel) in image.holds:
                 specs = specs_of(build)
                 for name, loaded in loaded_modules(self.node, build.payload.modules).items():
-                    if name in specs and loaded.build_id == specs[name].build_id:
-                        write_receipt(self.node, specs[name], loaded)
+                    spec = specs.get(name)
+                    if spec and loaded.build_id == spec.build_id and not contradicts(spec.parameters, loaded.values):
+                        write_receipt(self.node, spec, loaded)
         return bool(builds)
 
     def _candidates(self, key: str, observed: Observed) -> List[Build]:

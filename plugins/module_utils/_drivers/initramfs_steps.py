@@ -81,6 +81,8 @@ class RebuildInitramfs(Step):
         for name in self.modules:
             if f"{UPDATES}/{name}.ko" not in listing:
                 raise KmodError(f"{self.tool} left our {name} out of the initramfs; depmod.d may prefer another file")
+        if self.modules and "modprobe.d/baremetal-kmod.conf" not in listing:
+            raise KmodError(f"{self.tool} did not run our hook, so the initramfs would lack the drivers' parameters")
         os.chmod(node.at(new), os.stat(node.at(self.path)).st_mode & 0o777)
         os.utime(node.at(new), ns=(self.mtime_ns, self.mtime_ns))
         files.sync(node, new)

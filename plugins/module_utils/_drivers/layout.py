@@ -27,6 +27,7 @@ INITRAMFS_HOOKS = {
     "mkinitramfs": "/etc/initramfs-tools/hooks/baremetal-kmod",
     "dracut": "/usr/lib/dracut/modules.d/91baremetal-kmod/module-setup.sh",
 }
+DRACUT_SETTINGS = "/etc/dracut.conf.d/baremetal-kmod.conf"
 
 
 def updates_folder(kernel: str) -> str:

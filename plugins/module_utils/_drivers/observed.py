@@ -97,7 +97,7 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
     paths = {*state.files, *layout.STATE_COPIES, layout.SESSION, *filter(None, images.values())}
     paths.update(path for key, target, build in builds for path in _paths(key, target, build, kernel))
     if early:
-        paths.update(layout.INITRAMFS_HOOKS.values())
+        paths.update(layout.INITRAMFS_HOOKS.values(), [layout.DRACUT_SETTINGS])
     objects = set(node.names_in(layout.OBJECTS))
     needed = store.referenced(state, session)
     asked = needed | store.digests_of(build for _, _, build in builds)

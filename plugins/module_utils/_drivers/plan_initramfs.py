@@ -34,12 +34,9 @@ cp "$ours/modprobe.conf" "$DESTDIR/etc/modprobe.d/baremetal-kmod.conf"
 """,
     "dracut": f"""#!/bin/bash
 # Written by baremetal.kmod.
-check() {{
-    [ -f "/lib/modules/$kernel/{layout.UPDATES}/load.list" ]
-}}
-
 installkernel() {{
     local ours="/lib/modules/$kernel/{layout.UPDATES}" name
+    [ -f "$ours/load.list" ] || return 0
     mkdir -p "$initdir/etc/modprobe.d" "$initdir/etc/cmdline.d" "$initdir/lib/firmware"
     for name in $(cat "$ours/load.list"); do
         hostonly='' instmods "$name"
@@ -50,6 +47,8 @@ installkernel() {{
 }}
 """,
 }
+# Where `dracutmodules` is set, dracut takes only the modules that are named.
+_DRACUT_SETTINGS = '# Written by baremetal.kmod.\nadd_dracutmodules+=" baremetal-kmod "\n'
 
 
 def plan_initramfs(state: State, observed: Observed) -> FileChanges:
@@ -63,6 +62,8 @@ def plan_initramfs(state: State, observed: Observed) -> FileChanges:
     if wanted:
         hook = Content.of_text(_HOOKS[observed.initramfs_tool], 0o755)
         claims.append((_OWNER, layout.INITRAMFS_HOOKS[observed.initramfs_tool], hook))
+    if wanted and observed.initramfs_tool == "dracut":
+        claims.append((_OWNER, layout.DRACUT_SETTINGS, Content.of_text(_DRACUT_SETTINGS)))
     changes = own(claims, [_OWNER], state, observed)
     touched = [path for step in changes.steps if isinstance(step, PutFile) for path in step.paths()]
     images = {kernel: image for kernel, image in state.images.items() if kernel in wanted}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._kernel.parameters import same_value, values_of
+from .._kernel.parameters import contradicts, values_of
 from .observed import Observed
 from .order import specs_of
 from .state import Build, ModuleSpec
@@ -46,7 +46,7 @@ def has_its_parameters(spec: ModuleSpec, observed: Observed) -> bool:
     before = (build for build in observed.session.running.values() if build.main == spec.name)
     if any(set(values_of(build.settings.parameters)) - set(wanted) for build in before):
         return False  # only a reload brings a default back
-    return all(name in shown and same_value(value, shown[name]) for name, value in wanted.items())
+    return set(wanted) <= set(shown) and not contradicts(spec.parameters, shown)
 
 
 def running_build(key: str, observed: Observed) -> Build | None:

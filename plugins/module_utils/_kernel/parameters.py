@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Iterable
+from typing import Iterable, Mapping
 
 from .names import normalize
 
@@ -24,6 +24,10 @@ def values_of(parameters: Iterable[str]) -> dict[str, str | None]:
 
 def spell(name: str, value: str) -> str:
     return f'{name}="{value}"' if re.search(r"\s", value) else f"{name}={value}"
+
+
+def contradicts(parameters: Iterable[str], shown: Mapping[str, str]) -> bool:
+    return any(name in shown and not same_value(value, shown[name]) for name, value in values_of(parameters).items())
 
 
 def same_value(given: str | None, shown: str) -> bool:

@@ -20,7 +20,7 @@ def tool(request, machine):
 
     maker, lister = request.param
     machine.add_program(maker, make)
-    machine.add_program(lister, lambda path: Result(0, Path(path).read_text()))
+    machine.add_program(lister, lambda path: Result(0, Path(path).read_text() + "etc/modprobe.d/baremetal-kmod.conf"))
     machine.write(IMAGE, "stock")
     return maker
 
@@ -54,6 +54,13 @@ def test_the_old_image_stays_unless_the_new_one_is_whole(rig, machine, tool, cod
     machine.programs[tool] = lambda _flag, path, _kernel: Path(path).write_text("half") and Result(code, "")
     assert "rolled back" in rig.apply(rig.nic("v1", initramfs=True)).message
     assert (machine.running(), machine.files()) == before
+
+
+def test_an_image_made_without_our_hook_is_not_used(rig, machine, tool):
+    for lister in ("lsinitramfs", "lsinitrd"):
+        machine.programs[lister] = lambda path: Result(0, Path(path).read_text())
+    assert "did not run our hook" in rig.apply(rig.nic("v1", initramfs=True)).message
+    assert machine.at(IMAGE).read_text() == "stock"
 
 
 def test_a_build_that_fails_never_reaches_the_initramfs(rig, machine, tool):
