@@ -1,6 +1,7 @@
 """Files: what one holds, and writing one so that a power cut leaves all of it or none."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import shutil
@@ -114,8 +115,11 @@ def delete(node: Node, path: str) -> None:
 
 
 def remove_if_empty(node: Node, folder: str) -> None:
-    with contextlib.suppress(OSError):
+    try:
         os.rmdir(node.at(folder))
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EBUSY, errno.EROFS):
+            raise
 
 
 def sync(node: Node, path: str) -> None:
