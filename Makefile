@@ -11,6 +11,8 @@ export MOLECULE_COMMAND_BORDERS := false
 export MOLECULE_GLOB := molecule/*/molecule.yml
 # ansible-core 2.19 trips this in the newest cryptography, on every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
+# The tests start Python thousands of times.
+unexport PYTHONDONTWRITEBYTECODE
 # No test may reach the developer's own cluster.
 unexport KUBECONFIG $(filter K8S_AUTH_%,$(.VARIABLES))
 
@@ -34,7 +36,7 @@ unit: .venv/ready
 	pytest -q -n 2 tests/unit
 
 integration: lab
-	pytest -q tests/integration
+	pytest -q -n 2 --dist loadfile --durations=5 tests/integration
 
 guests: lab
 	pytest -v -n 2 --durations=5 tests/guests
