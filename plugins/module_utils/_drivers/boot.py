@@ -7,6 +7,7 @@ from typing import Dict, List, Optional, Sequence, Tuple
 from .._errors import KmodError
 from .._kernel.loaded import loaded_modules
 from .._kernel.node import Node
+from .._kernel.parameters import contradicts
 from . import documents, files, gates, guard, housekeeping, layout, selinux, store, transaction
 from .goals import Goal, bystander, groups, is_stored
 from .kernel_steps import write_receipt
@@ -75,19 +76,20 @@ class Boot:
     def _blame_last_boot(self) -> None:
         attempt = documents.load_if_whole(self.node, layout.BOOT_ATTEMPT, Attempt)
         if attempt and attempt.boot_id != self.node.boot_id:
-            self._record_failures(attempt.effects, Failure(_WENT_DOWN, crashed=True))
+            self._record_failures(attempt.effects, Failure(_WENT_DOWN, True, self.node.boot_id))
         files.delete(self.node, layout.BOOT_ATTEMPT)
 
     def _trust_initramfs(self, observed: Observed) -> bool:
-        """What our initramfs loaded has the parameters that we gave it, whether or not sysfs shows them."""
+        """What our initramfs loaded has the parameters that we gave it, unless sysfs says otherwise."""
         image = observed.state.images.get(observed.kernel)
         builds = [build for key in observed.drivers() for build in observed.builds_of(key)] if image else []
         for build in builds:
             if image and build.effect(observed.kernel) in image.holds:
                 specs = specs_of(build)
                 for name, loaded in loaded_modules(self.node, build.payload.modules).items():
-                    if name in specs and loaded.build_id == specs[name].build_id:
-                        write_receipt(self.node, specs[name], loaded)
+                    spec = specs.get(name)
+                    if spec and loaded.build_id == spec.build_id and not contradicts(spec.parameters, loaded.values):
+                        write_receipt(self.node, spec, loaded)
         return bool(builds)
 
     def _candidates(self, key: str, observed: Observed) -> List[Build]:
@@ -100,9 +102,10 @@ class Boot:
                 self.lines.append(f"{name_of(key)}: no payload for {kernel}; the in-tree driver stays")
             return []
         older = [for_kernel(record.current, kernel), record.previous.get(kernel)] if record else []
+        known = list(filter(None, [build, *older]))
         usable: List[Build] = []
-        for one in filter(None, [build, *older]):
-            if state.crashed(key, one, kernel):
+        for one in known:
+            if state.crashed(key, one, kernel) and not _is_last_hope(key, one, known, observed):
                 self._complain(f"{name_of(key)}: passing over {one.source}: {_WENT_DOWN}")
             elif not is_stored(one, observed):
                 self._complain(f"{name_of(key)}: passing over {one.source}: its payload is damaged")
@@ -121,16 +124,17 @@ class Boot:
         builds = {key: build for key, build in choice.items() if build}
         suspects = _unproven(builds, observed) or builds
         effects = {key: build.effect(observed.kernel) for key, build in suspects.items()}
-        self._note_attempt(suspects)
+        # The second stage can be long, and a power cut in it says nothing about a build that has been good here.
+        self._note_attempt(suspects if early else _unproven({**observed.session.running, **builds}, observed))
         try:
-            change = plan(_goals(choice, observed, early), observed, Policy(early_boot=early))
+            change = plan(_goals(choice, observed, early), observed, Policy(at_boot=True, early_boot=early))
             guard.check_unloads(self.node, change, observed, local=not early)
             self._run(change)
         except KmodError as error:
             self._complain(f"{', '.join(map(name_of, choice))}: {error}")
             crashed = isinstance(error, transaction.AbortedError) and error.crashed
             with contextlib.suppress(OSError):
-                self._record_failures(effects, Failure(str(error), crashed))
+                self._record_failures(effects, Failure(str(error), crashed, self.node.boot_id))
             return False
         return True
 
@@ -189,6 +193,16 @@ class Boot:
 
 def _groups(observed: Observed) -> List[List[str]]:
     return groups([Goal(key, None, None) for key in observed.drivers()], observed)
+
+
+def _is_last_hope(key: str, build: Build, known: Sequence[Build], observed: Observed) -> bool:
+    """A power cut looks like a crash. It must not cost a node its only driver for more than one boot."""
+    state, kernel = observed.state, observed.kernel
+    failure = state.failure(key, build, kernel)
+    sat_out_a_boot = failure is not None and failure.noted_in != observed.session.boot_id
+    others = any(not state.crashed(key, one, kernel) for one in known)
+    in_tree = any(one.name == build.main for one in state.displaced)
+    return sat_out_a_boot and build.effect(kernel) in state.proven and not others and not in_tree
 
 
 def _unproven(builds: Dict[str, Build], observed: Observed) -> Dict[str, Build]:

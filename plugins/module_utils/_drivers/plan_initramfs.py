@@ -13,7 +13,7 @@ from .initramfs_steps import Depmod, RebuildInitramfs
 from .observed import Observed
 from .order import LoadOrder
 from .plan_files import FileChanges, own
-from .state import Build, InitramfsImage, State
+from .state import Build, InitramfsImage, Record, State
 from .steps import PutFile, Step
 
 _OWNER = "_initramfs/initramfs"
@@ -34,12 +34,9 @@ cp "$ours/modprobe.conf" "$DESTDIR/etc/modprobe.d/baremetal-kmod.conf"
 """,
     "dracut": f"""#!/bin/bash
 # Written by baremetal.kmod.
-check() {{
-    [ -f "/lib/modules/$kernel/{layout.UPDATES}/load.list" ]
-}}
-
 installkernel() {{
     local ours="/lib/modules/$kernel/{layout.UPDATES}" name
+    [ -f "$ours/load.list" ] || return 0
     mkdir -p "$initdir/etc/modprobe.d" "$initdir/etc/cmdline.d" "$initdir/lib/firmware"
     for name in $(cat "$ours/load.list"); do
         hostonly='' instmods "$name"
@@ -50,6 +47,8 @@ installkernel() {{
 }}
 """,
 }
+# Where `dracutmodules` is set, dracut takes only the modules that are named.
+_DRACUT_SETTINGS = '# Written by baremetal.kmod.\nadd_dracutmodules+=" baremetal-kmod "\n'
 
 
 def plan_initramfs(state: State, observed: Observed) -> FileChanges:
@@ -63,6 +62,8 @@ def plan_initramfs(state: State, observed: Observed) -> FileChanges:
     if wanted:
         hook = Content.of_text(_HOOKS[observed.initramfs_tool], 0o755)
         claims.append((_OWNER, layout.INITRAMFS_HOOKS[observed.initramfs_tool], hook))
+    if wanted and observed.initramfs_tool == "dracut":
+        claims.append((_OWNER, layout.DRACUT_SETTINGS, Content.of_text(_DRACUT_SETTINGS)))
     changes = own(claims, [_OWNER], state, observed)
     touched = [path for step in changes.steps if isinstance(step, PutFile) for path in step.paths()]
     images = {kernel: image for kernel, image in state.images.items() if kernel in wanted}
@@ -81,11 +82,14 @@ def plan_initramfs(state: State, observed: Observed) -> FileChanges:
 def _early_builds(state: State, observed: Observed) -> dict[str, dict[str, Build]]:
     wanted: dict[str, dict[str, Build]] = {}
     for key in sorted(state.drivers()):
-        record = state.next_record(key)
-        for kernel in set(record.current) & set(observed.kernels) if record else ():
-            choices = [record.current[kernel], record.previous.get(kernel)] if record else []
-            build = next((one for one in choices if one and not state.failure(key, one, kernel)), None)
-            if build and build.settings.initramfs:
+        record = state.next_record(key) or Record()
+        for kernel in set(record.current) & set(observed.kernels):
+            build, previous = record.current[kernel], record.previous.get(kernel)
+            # A build that has failed gives way to an older one, but never to none: the root disk may need it.
+            bad = state.failure(key, build, kernel) and build.effect(kernel) not in state.proven
+            if bad and previous and previous.settings.initramfs and not state.failure(key, previous, kernel):
+                build = previous
+            if build.settings.initramfs:
                 wanted.setdefault(kernel, {})[key] = build
     return wanted
 

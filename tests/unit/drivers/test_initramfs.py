@@ -20,7 +20,7 @@ def tool(request, machine):
 
     maker, lister = request.param
     machine.add_program(maker, make)
-    machine.add_program(lister, lambda path: Result(0, Path(path).read_text()))
+    machine.add_program(lister, lambda path: Result(0, Path(path).read_text() + "etc/modprobe.d/baremetal-kmod.conf"))
     machine.write(IMAGE, "stock")
     return maker
 
@@ -56,6 +56,13 @@ def test_the_old_image_stays_unless_the_new_one_is_whole(rig, machine, tool, cod
     assert (machine.running(), machine.files()) == before
 
 
+def test_an_image_made_without_our_hook_is_not_used(rig, machine, tool):
+    for lister in ("lsinitramfs", "lsinitrd"):
+        machine.programs[lister] = lambda path: Result(0, Path(path).read_text())
+    assert "did not run our hook" in rig.apply(rig.nic("v1", initramfs=True)).message
+    assert machine.at(IMAGE).read_text() == "stock"
+
+
 def test_a_build_that_fails_never_reaches_the_initramfs(rig, machine, tool):
     rig.apply(rig.nic("fails", initramfs=True))
     assert tool not in [words[0] for words in machine.commands]
@@ -72,6 +79,14 @@ def test_what_our_initramfs_loaded_is_not_reloaded_for_a_hidden_parameter(rig, m
     assert machine.running()["lab_nic"][0] == build_id("lab_nic")
     outcome = rig.succeed(entry)
     assert (outcome.changed, outcome.drivers[0].state) == (False, "loaded")
+
+
+def test_a_health_check_that_fails_at_boot_never_takes_the_driver_out_of_the_initramfs(rig, machine, tool):
+    rig.succeed(rig.nic("v1", initramfs=True, health_check={"command": ["true"], "timeout": 1}))
+    image = machine.at(IMAGE).read_text()
+    machine.programs["true"] = lambda: Result(1, "")
+    assert "health_check" in machine.boot()
+    assert machine.at(IMAGE).read_text() == image
 
 
 def test_a_node_with_no_tool_is_refused(rig):
