@@ -41,6 +41,7 @@ class ActionModule(Action):
         "state": {"type": "str", "choices": ["present", "absent", "previous", "query"], "default": "present"},
         "nodes": {"type": "raw"},
         "node_name": {"type": "str"},
+        "all_nodes": {"type": "bool", "default": Settings.all_nodes},
         "label_prefix": {"type": "str", "default": Settings.prefix},
         "timeout": {"type": "int", "default": Settings.timeout},
         "prune": {"type": "bool", "default": Settings.prune},
@@ -92,6 +93,7 @@ class ActionModule(Action):
             prune=arguments["prune"],
             record=arguments["record"],
             guard=arguments["guard_namespace"],
+            all_nodes=arguments["all_nodes"],
             query=query,
             dry_run=bool(self._task.check_mode) or (query and not arguments["correct"]),
         )

@@ -22,7 +22,7 @@ attributes:
 options:
   state:
     description:
-      - V(absent) deletes what no other Node needs. If the host has no Node and O(nodes) is not given, it deletes all.
+      - V(absent) deletes what no other Node needs. A host with no Node deletes nothing; see O(all_nodes).
       - V(previous) only sees to it that the version which now runs has a DaemonSet.
       - V(query) reports plugins that are not ready, and changes nothing.
     type: str
@@ -34,6 +34,10 @@ options:
   node_name:
     description: Without O(nodes), the Node whose plugin is awaited, if there is one. By default the host's name.
     type: str
+  all_nodes:
+    description: For a driver that is to be absent, delete its objects even if Nodes outside the play need them.
+    type: bool
+    default: false
   label_prefix:
     description: The prefix of the Node and Pod labels.
     type: str

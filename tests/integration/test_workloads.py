@@ -1,6 +1,7 @@
 """Plugins, companions, records and the guard against a real API server, as the account of examples/rbac.yaml."""
 
 import contextlib
+import dataclasses
 import itertools
 import json
 
@@ -416,3 +417,18 @@ def test_a_record_of_a_newer_format_is_refused(site):
     site.cluster.request("PATCH", f"{site.core}/configmaps/kmod-nic", {"data": {"format": "2"}})
     assert "upgrade baremetal.kmod" in error_of(site.apply(site.entry("2")), site.nodes[0])
     assert list(site.daemonsets()) == [V1]
+
+
+@pytest.mark.parametrize("module", [None, False])
+def test_a_host_with_no_node_deletes_nothing_unless_all_nodes_are_asked_for(site, module):
+    def stranger(state):
+        return dataclasses.replace(site.host("typo", entry, state), outcome=None)
+
+    entry = site.entry(module=module)
+    site.run(site.host(site.nodes[0], entry) if module is None else stranger("present"))
+    before = site.daemonsets()
+    assert "all_nodes" in error_of(site.run(stranger("absent")), "typo")
+    assert "all_nodes" in site.apply(entry, ["typo"], "absent").hosts["typo"].warnings[0]
+    assert before and site.daemonsets() == before and site.guarded()
+    assert site.run(stranger("absent"), all_nodes=True).hosts == {}
+    assert site.daemonsets() == {}

@@ -20,6 +20,7 @@ class Settings:
     prune: bool = True
     record: bool = True
     guard: bool = True
+    all_nodes: bool = False  # a removal is meant for the whole cluster, whichever hosts ask
     query: bool = False  # no object is applied or deleted
     dry_run: bool = False
 

@@ -52,7 +52,10 @@ class _Job:
         found = defaultdict(list)
         for given in self.hosts:
             for claim in claims_of(given, self._node(given, names) if names else ""):
-                found[Owner(claim.driver.namespace, claim.driver.name)].append(claim)
+                if names and self._removes_from_no_node(claim):
+                    self._decline(claim)
+                else:
+                    found[Owner(claim.driver.namespace, claim.driver.name)].append(claim)
         return {
             owner: claims
             for owner, claims in found.items()
@@ -106,6 +109,19 @@ class _Job:
                 if claim.state == "no-loader" and has_objects(claim.driver):
                     self.results.fail([given.host], claim.driver.key, f"{claim.driver.name}: {error}")
             return ""
+
+    def _removes_from_no_node(self, claim: Claim) -> bool:
+        return claim.intent == "absent" and not (claim.node or self.settings.all_nodes or self.settings.query)
+
+    def _decline(self, claim: Claim) -> None:
+        message = (
+            f"{claim.driver.name}: no one Node matches this host, so nothing was deleted for it. Correct its node "
+            "name or, to delete from the whole cluster, use baremetal.kmod.device_plugin with `all_nodes: true`"
+        )
+        if claim.outcome is None:
+            self.results.fail([claim.host], claim.driver.key, message)
+        elif has_objects(claim.driver):
+            self.results.warn(claim.host, message)
 
     def _each(self, runs: Sequence[ModuleRun], step: Callable[[ModuleRun], None]) -> Iterator[ModuleRun]:
         """Those for which the step went well."""

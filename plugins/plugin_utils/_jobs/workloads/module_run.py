@@ -86,8 +86,7 @@ class ModuleRun:
         claims = () if self._settings.query else self.claims
         census = Census(self.fleet, claims, self._deployment.wants, self._troubled, spared)
         leaving = not self._frozen and all(claim.intent == "absent" for claim in self.claims)
-        # With no machine and no Node behind the request, it is about the whole cluster.
-        everywhere = leaving and not any(claim.node or claim.outcome for claim in self.claims)
+        everywhere = leaving and self._settings.all_nodes
 
         def counted(record: Record) -> Record:
             nodes = census.entries(record)
