@@ -383,7 +383,7 @@ def test_secrets_and_env_values_reach_no_result_diff_or_record(site):
     runs = [site.apply(entry(SECRET + "1", immutable=True)), site.apply(entry(SECRET + "2"))]
     assert not site.apply(entry(SECRET + "2")).changed
     site.pod(V1, site.nodes[0], {"state": {"waiting": {"reason": "RunContainerError", "message": f"bad {SECRET}2"}}})
-    runs += [site.apply(entry(SECRET + "2"), timeout=1), site.apply(entry(SECRET, data=SECRET))]
+    runs += [site.apply(entry(SECRET + "2"), timeout=1), site.apply(entry(SECRET, data={"raw": SECRET}))]
     runs.append(site.apply(entry(SECRET), state="absent"))
     shown = repr(runs)
     assert all(words in shown for words in ("recreated", "RunContainerError: bad ********", "a hidden value changes"))

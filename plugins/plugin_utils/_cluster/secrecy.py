@@ -49,12 +49,19 @@ def _without_env_values(value: Any, in_env: bool = False) -> Any:
 def _hidden_values(body: Object) -> Iterator[str]:
     yield from _env_values(body)
     for part in _SECRET_PARTS if body.get("kind") == "Secret" else ():
-        content = body.get(part) or {}
-        for value in map(str, content.values() if isinstance(content, dict) else [content]):
+        for value in _leaves(body.get(part)):
             yield value
             if part == "data":
                 with contextlib.suppress(ValueError):
                     yield base64.b64decode(value).decode()
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield str(value)
 
 
 def _env_values(value: Any, in_env: bool = False) -> Iterator[str]:
@@ -63,4 +70,4 @@ def _env_values(value: Any, in_env: bool = False) -> Iterator[str]:
             yield from _env_values(item, in_env)
     elif isinstance(value, dict):
         for key, item in value.items():
-            yield from [str(item)] if in_env and key == "value" else _env_values(item, key == "env")
+            yield from _leaves(item) if in_env and key == "value" else _env_values(item, key == "env")

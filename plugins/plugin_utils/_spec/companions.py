@@ -1,4 +1,4 @@
-"""The Kubernetes objects that a driver lists under `resources`. The API server judges all but their identity."""
+"""The Kubernetes objects that a driver lists under `resources`. The API server judges most of their content."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ class _Companion(Shape):
                 field.child(name).error("is required")
             else:
                 shape.read(field.child(name))
+        if (field.value.get("apiVersion"), field.value.get("kind")) == ("v1", "Secret"):
+            _check_secret(field)
         try:
             json.dumps(field.value, allow_nan=False)
         except (TypeError, ValueError):
@@ -42,6 +44,17 @@ class _Companion(Shape):
 
     def _schema(self) -> Schema:
         return Record(_IDENTITY, tuple(_IDENTITY)).schema() | {"additionalProperties": True}
+
+
+def _check_secret(secret: Field) -> None:
+    """The API server would refuse these too, but it quotes them."""
+    for part in map(secret.child, ("data", "stringData")):
+        if isinstance(part.value, dict):
+            for entry in map(part.child, part.value):
+                if not isinstance(entry.value, str):
+                    entry.error("a Secret's value must be text; put it in quotes")
+        elif part.value is not None:
+            part.error("must be a mapping of names to text")
 
 
 def _each_once(objects: tuple[KubernetesObject, ...]) -> tuple[KubernetesObject, ...]:

@@ -53,3 +53,8 @@ def test_a_log_that_could_hold_an_unknown_secret_is_not_quoted():
 def test_a_secret_is_hidden_however_it_is_quoted():
     secret = {"kind": "Secret", "data": {"a": "aHVudGVyMg=="}, "stringData": {"b": 'say "hi"'}}
     assert redacted(r"hunter2 aHVudGVyMg== say \"hi\" ok", [secret]) == "******** ******** ******** ok"
+
+
+def test_a_secrets_values_are_hidden_however_deep_they_lie():
+    secret = {"kind": "Secret", "stringData": {"a": {"b": ["hunter2", 8675309]}}}
+    assert redacted("map[b:[hunter2 8675309]]", [secret]) == "map[b:[******** ********]]"

@@ -80,3 +80,10 @@ def test_trouble_with_a_clusters_modules_names_their_address():
     assert "must be cluster://" in refusal(from_cluster, "cluster://a/b/c")
     misspelt = module(metadata={"namespace": "a"}, spec={"selektor": {}})
     assert refusal(from_cluster, "cluster://", misspelt).startswith("cluster://a/nic: spec.selektor: unknown field")
+
+
+@pytest.mark.parametrize("part", ["data", "stringData"])
+@pytest.mark.parametrize("content", [{"k": {"pw": "8675309"}}, {"k": ["8675309"]}, {"k": 8675309}, ["8675309"]])
+def test_a_secret_that_holds_more_than_text_is_refused_without_being_quoted(part, content):
+    message = refusal(native, resources=[{**ACCOUNT, "kind": "Secret", part: content}])
+    assert f"resources[0].{part}" in message and "8675309" not in message
