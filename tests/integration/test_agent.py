@@ -44,8 +44,8 @@ class Edge:
     def apply(self, **options):
         self.rig.succeed(self.rig.nic("v1"), agent=agent(**{"node_name": self.name, **options}))
 
-    def annotate(self, name, value):
-        self.server.request("PATCH", f"/api/v1/nodes/{self.name}", {"metadata": {"annotations": {name: value}}})
+    def mark(self, name, value, place="annotations"):
+        self.server.request("PATCH", f"/api/v1/nodes/{self.name}", {"metadata": {place: {name: value}}})
 
     @property
     def metadata(self):
@@ -84,16 +84,17 @@ def test_the_node_is_found_by_its_hostname(edge):
     assert READY in edge.metadata["labels"]
 
 
-def test_a_paused_node_is_not_repaired_even_while_the_server_is_away(edge):
+@pytest.mark.parametrize("place", ["annotations", "labels"])
+def test_a_paused_node_is_not_repaired_even_while_the_server_is_away(edge, place):
     edge.apply()
-    edge.annotate("cluster.x-k8s.io/paused", "")
+    edge.mark("cluster.x-k8s.io/paused", "", place)
     edge.machine.run(["rmmod", "lab_nic"])
     tick(edge.machine)
     edge.aim_at(f"https://127.0.0.1:{free_port()}")
     tick(edge.machine)
     assert "lab_nic" not in edge.machine.modules
     edge.aim_at(edge.server.url)
-    edge.annotate("cluster.x-k8s.io/paused", None)
+    edge.mark("cluster.x-k8s.io/paused", None, place)
     tick(edge.machine)
     assert "lab_nic" in edge.machine.modules
 
@@ -110,7 +111,7 @@ def test_an_absent_server_stops_no_repair_and_is_soon_tried_again_after_a_boot(e
 
 def test_a_label_that_a_rollout_took_off_is_not_put_back(edge):
     edge.apply()
-    edge.annotate(ROLLOUT_KEY, "{}")
+    edge.mark(ROLLOUT_KEY, "{}")
     assert tick(edge.machine) == (0, "")
     assert READY not in edge.metadata["labels"]
 

@@ -70,7 +70,7 @@ class Tick:
         with locked(node):
             agent = store.load_state(node)[0].agent
             if agent.enabled and metadata is not None:
-                self._remember_pause(PAUSED in (metadata.get("annotations") or {}))
+                self._remember_pause(any(PAUSED in (metadata.get(marks) or {}) for marks in ("annotations", "labels")))
             if first and agent.repair and not node.exists(layout.NODE_PAUSED):
                 self._repair(agent)
             observed = observe(node)
