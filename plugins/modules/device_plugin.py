@@ -51,7 +51,9 @@ options:
     type: bool
     default: true
   record:
-    description: Whether a driver with no plugin and no companions gets a record, and its namespace a guard.
+    description:
+      - Whether a driver with no plugin and no companions gets a record, and its namespace a guard.
+      - A record that exists is kept up either way.
     type: bool
     default: true
   guard_namespace:

@@ -432,3 +432,13 @@ def test_a_host_with_no_node_deletes_nothing_unless_all_nodes_are_asked_for(site
     assert before and site.daemonsets() == before and site.guarded()
     assert site.run(stranger("absent"), all_nodes=True).hosts == {}
     assert site.daemonsets() == {}
+
+
+def test_without_records_none_is_made_but_one_that_exists_is_seen_through(site):
+    plain = site.entry(device_plugin=None)
+    assert site.succeed(plain, record=False) == site.succeed({**plain, "namespace": "forbidden"}, record=False) == []
+    assert site.record() is None and not site.guarded()
+    site.succeed(site.entry(), record=False)
+    assert site.succeed(plain, record=False) == [("deleted", V1)]
+    site.succeed(plain, state="absent", record=False)
+    assert site.record() is None and not site.guarded()

@@ -59,8 +59,7 @@ class _Job:
         return {
             owner: claims
             for owner, claims in found.items()
-            if any(has_objects(claim.driver) for claim in claims)
-            or (self.settings.record and not (self.settings.query and self.settings.dry_run))
+            if any(has_objects(claim.driver) for claim in claims) or not (self.settings.query and self.settings.dry_run)
         }
 
     def do_without_cluster(self) -> None:
@@ -75,7 +74,8 @@ class _Job:
 
     def give_up(self, error: KmodError) -> None:
         for owner, claims in self.claims().items():
-            self._report(owner, claims, error, essential=False)
+            if self._needs_record(claims):
+                self._report(owner, claims, error, essential=False)
 
     def run(self, client: Client, labels: dict[str, dict[str, str]], earlier: Sequence[Sequence[str]]) -> None:
         names, kinds, runs = NodeNames(labels), Kinds(client), []
@@ -84,9 +84,13 @@ class _Job:
             for claim in claims if self.settings.dry_run and not self.settings.query else ():
                 fleet.foresee(claim)
             try:
-                runs.append(ModuleRun(fleet, kinds, claims, self.results))
+                run = ModuleRun(fleet, kinds, claims, self.results)
             except KmodError as error:
-                self._report(owner, claims, error, essential=False)
+                if self._needs_record(claims) or not isinstance(error, ForbiddenError):
+                    self._report(owner, claims, error, essential=False)
+            else:
+                if self._needs_record(claims) or run.store.exists:
+                    runs.append(run)
         spared = {node for each in earlier if (node := _match(names, each))}
         # All are deployed before any is waited for, so that the waits overlap.
         sound = list(self._each(runs, ModuleRun.deploy))
@@ -99,6 +103,10 @@ class _Job:
         list(self._each([run for run in sound if run.gone], ModuleRun.forget))
         for run in runs:
             run.summarize()
+
+    def _needs_record(self, claims: Sequence[Claim]) -> bool:
+        """If not, one that exists is still kept: it may know of objects that have left the input."""
+        return self.settings.record or any(has_objects(claim.driver) for claim in claims)
 
     def _node(self, given: HostInput, names: NodeNames) -> str:
         try:
@@ -164,10 +172,8 @@ class _Job:
         concerned = [claim for claim in concerned if claim.selected or claim.intent == "absent"] or concerned
         self.results.fail((claim.host for claim in concerned), str(owner), f"{owner.name}: {error}")
         if not concerned:
-            advice = "`device_plugins_record: false` does without"
-            self.results.warn(
-                claims[0].host, f"{owner.name}: its record in the cluster is not kept: {error} ({advice})"
-            )
+            advice = " (`device_plugins_record: false` does without)" if self.settings.record else ""
+            self.results.warn(claims[0].host, f"{owner.name}: its record in the cluster is not kept: {error}{advice}")
 
 
 def _match(names: NodeNames, known: Sequence[str]) -> str:
