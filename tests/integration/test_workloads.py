@@ -442,3 +442,12 @@ def test_without_records_none_is_made_but_one_that_exists_is_seen_through(site):
     assert site.succeed(plain, record=False) == [("deleted", V1)]
     site.succeed(plain, state="absent", record=False)
     assert site.record() is None and not site.guarded()
+
+
+@pytest.mark.parametrize(("place", "value"), [("labels", "a"), ("labels", ""), ("annotations", "a")])
+def test_someone_elses_namespace_is_accepted_only_with_the_wanted_marks(site, place, value):
+    marks = {place: {"team": value}}
+    entry = site.entry(resources=[companion("Namespace", "", metadata={"name": site.namespace, **marks})])
+    assert f"the wanted {place[:-1]} team" in error_of(site.apply(entry), site.nodes[0])
+    site.cluster.request("PATCH", site.core, {"metadata": marks})
+    assert site.succeed(entry) == [("created", V1)]

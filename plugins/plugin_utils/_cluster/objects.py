@@ -81,12 +81,15 @@ class Objects:
         """One request, a read, if nothing is to change."""
         body, live = self._stamped(target, manifest), self.client.find(target.ref)
         if live and not self.owner.owns(live["metadata"]):
-            if target.precious and covers(live, {key: manifest[key] for key in manifest if key != "metadata"}):
-                return None
+            remedy = "Delete it"
+            if target.precious:
+                if not (lacking := _lacking(live, manifest)):
+                    return None
+                remedy = f"Give it the wanted {', '.join(lacking)}"
             labels = self.owner.selector.replace(",", " ")
             raise KmodError(
                 f"{target} exists and does not belong to {self.owner}, so it was left alone. "
-                f"Delete it, or hand it over with the labels {labels}"
+                f"{remedy}, or hand it over with the labels {labels}"
             )
         if live and live["metadata"].get("deletionTimestamp"):
             self._await_end(target, live["metadata"]["uid"])
@@ -174,6 +177,15 @@ def covers(live: Any, wanted: Any) -> bool:
         found = live or []
         return isinstance(found, list) and len(found) == len(wanted) and all(map(covers, found, wanted))
     return live in (wanted, str(wanted)) or (live is None and not wanted)
+
+
+def _lacking(live: Object, manifest: Object) -> list[str]:
+    """The parts of the manifest that `live` does not have. A label counts even if its value is empty."""
+    lacking = [key for key in manifest if key != "metadata" and not covers(live.get(key), manifest[key])]
+    for mark in ("label", "annotation"):
+        found, wanted = (body["metadata"].get(f"{mark}s") or {} for body in (live, manifest))
+        lacking += [f"{mark} {key}" for key, value in wanted.items() if found.get(key) != (value or "")]
+    return lacking
 
 
 def _as_stored(body: Object) -> Object:
