@@ -173,6 +173,9 @@ subjects:
   - {kind: ServiceAccount, name: baremetal-kmod, namespace: default}
 ---
 # An example for a driver's `resources`: each kind that it lists needs these four verbs.
+# To hand out rights that this account lacks, a RoleBinding or ClusterRoleBinding also needs `bind` on its role:
+#   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [plugin], verbs: [bind]}
+# and a Role or ClusterRole needs `escalate` on roles or clusterroles.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

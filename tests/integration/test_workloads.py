@@ -451,3 +451,16 @@ def test_someone_elses_namespace_is_accepted_only_with_the_wanted_marks(site, pl
     assert f"the wanted {place[:-1]} team" in error_of(site.apply(entry), site.nodes[0])
     site.cluster.request("PATCH", site.core, {"metadata": marks})
     assert site.succeed(entry) == [("created", V1)]
+
+
+@pytest.mark.parametrize("verbs", [(), ("escalate",), ("escalate", "bind")])
+def test_handing_out_rights_that_the_account_lacks_takes_escalate_and_bind(site, verbs):
+    group = "rbac.authorization.k8s.io"
+    rules = [{"apiGroups": [""], "resources": ["services"], "verbs": ["get"]}]
+    role = companion("Role", "plugin", f"{group}/v1", rules=rules)
+    reference = {"apiGroup": group, "kind": "Role", "name": "plugin"}
+    binding = companion("RoleBinding", "plugin", f"{group}/v1", roleRef=reference)
+    site.grant(group, "rolebindings")
+    site.grant(group, "roles", *verbs)
+    (module,) = site.apply(site.entry(device_plugin=None, resources=[role, binding])).modules
+    assert [each["kind"] for each in module["objects"]] == ["Role", "RoleBinding"][: len(verbs)]

@@ -59,9 +59,9 @@ class Site:
             cluster.add_node(node, labels={"site": self.namespace})
         self._await_right("", "configmaps")
 
-    def grant(self, group, resource):
+    def grant(self, group, resource, *more):
         """What the manual says a kind of companion needs."""
-        rule = {"apiGroups": [group], "resources": [resource], "verbs": ["get", "create", "patch", "delete"]}
+        rule = {"apiGroups": [group], "resources": [resource], "verbs": ["get", "create", "patch", "delete", *more]}
         self.cluster.request("POST", f"{self.rbac}/roles", {"metadata": {"name": resource}, "rules": [rule]})
         role = {**self.binding["roleRef"], "kind": "Role", "name": resource}
         self.cluster.request(
