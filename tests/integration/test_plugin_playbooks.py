@@ -133,6 +133,12 @@ def test_modules_are_read_from_a_cluster_that_has_kmms_crd(site, tmp_path):
     annotations = site.daemonsets()["nic-device-plugin"]["spec"]["template"]["metadata"]["annotations"]
     assert set(annotations) == {"prometheus.io/scrape", "baremetal.kmod/applied"}
 
+    site.succeed(site.entry(module=False), state="absent")
+    assert site.record() is None and site.guarded()
+    site.cluster.kubectl("delete", "-f", "-", stdin=json.dumps(module))
+    site.succeed(site.entry(module=False), state="absent")
+    assert not site.guarded()
+
 
 def test_namespace_guard_works_alone(site, tmp_path):
     def task(state, **keywords):

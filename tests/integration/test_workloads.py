@@ -464,3 +464,9 @@ def test_handing_out_rights_that_the_account_lacks_takes_escalate_and_bind(site,
     site.grant(group, "roles", *verbs)
     (module,) = site.apply(site.entry(device_plugin=None, resources=[role, binding])).modules
     assert [each["kind"] for each in module["objects"]] == ["Role", "RoleBinding"][: len(verbs)]
+
+
+def test_a_companion_cannot_take_the_records_place(site):
+    entry = site.entry(resources=[companion("ConfigMap", "kmod-nic", data={"a": "b"})])
+    assert "is the Module's record" in error_of(site.apply(entry), site.nodes[0])
+    assert "a" not in site.record() and site.daemonsets() == {}

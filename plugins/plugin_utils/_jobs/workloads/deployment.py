@@ -12,7 +12,7 @@ from ....module_utils._errors import KmodError
 from ..._cluster.client import NotFoundError, Object, Ref
 from ..._cluster.objects import Change, Kinds, Objects
 from ..._cluster.ownership import Owned
-from ..._cluster.records import Record, RecordStore
+from ..._cluster.records import Record, RecordStore, record_ref
 from ..._cluster.secrecy import redacted
 from ..._cluster.tally import some_of
 from .claims import Claim
@@ -55,6 +55,7 @@ class Deployment:
             try:
                 if dispute := next(filter(None, (disputes.get(self._identity(m)) for m in bundle.manifests)), None):
                     raise KmodError(dispute)
+                self._spare_record(bundle)
                 self.wants |= dict.fromkeys(bundle.hosts, self._apply(bundle))
             except KmodError as error:
                 self.errors |= dict.fromkeys(bundle.hosts, redacted(str(error), bundle.manifests))
@@ -88,6 +89,11 @@ class Deployment:
     def _identity(self, manifest: Object) -> tuple[str, str, str]:
         metadata = manifest["metadata"]
         return manifest["kind"], metadata.get("namespace") or self._fleet.owner.namespace, metadata["name"]
+
+    def _spare_record(self, bundle: _Bundle) -> None:
+        ref = record_ref(self._fleet.owner.namespace, self._fleet.owner.name)
+        if ("ConfigMap", ref.namespace, ref.name) in map(self._identity, bundle.manifests):
+            raise KmodError(f"resources: the ConfigMap {ref.name} is the Module's record; give yours another name")
 
     def _disputes(self, bundles: Sequence[_Bundle]) -> dict[tuple[str, str, str], str]:
         forms: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
