@@ -92,3 +92,8 @@ def test_what_a_yaml_library_writes_in_blocks_is_read_back(document):
 def test_any_text_is_read_or_refused(text):
     with contextlib.suppress(notation.NotationError):
         assert isinstance(notation.parse(text), (dict, list, str, type(None)))
+
+
+@pytest.mark.parametrize("word", ["True", "TRUE", "yes", "On", "False", "NO", "off", "Null", "NULL", "tRUE", "'True'"])
+def test_true_false_and_null_are_read_in_each_of_yamls_spellings(word):
+    assert notation.parse(f"a: {word}") == yaml.safe_load(f"a: {word}")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, Mapping
 
 from .._errors import KmodError
 from .._kernel.node import Node
 from .._kubelet import kubeconfig
 from .._kubelet.api import Api, AwayError
+from .._kubelet.label_words import is_label_word
 from . import agent_units, files, gates, housekeeping, layout, store, transaction
 from .lock import locked
 from .observed import Observed, observe
@@ -19,7 +19,6 @@ from .state import Agent, is_driver
 PAUSED = "cluster.x-k8s.io/paused"
 # On a Node until its turn in a rollout has ended well. Till then a ready label may be off on purpose.
 ROLLOUT = "baremetal.kmod/rollout"
-_LABEL_WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _ATTEMPTS = 4
 _YOUNG_BOOT = 900
 
@@ -116,9 +115,9 @@ def true_labels(prefix: str, observed: Observed) -> dict[str, str | None]:
     labels: dict[str, str | None] = {}
     for key in filter(is_driver, observed.drivers()):
         build, stem = running_build(key, observed) if is_ready(key, observed) else None, key.replace("/", ".")
-        version = build.version if build and _LABEL_WORD.fullmatch(build.version) else None
+        version = build.version if build and is_label_word(build.version) else None
         for name, value in ((f"{stem}.ready", "" if build else None), (f"{stem}.version.ready", version)):
             # The ready label of a driver `a.version` is also the version label of `a`.
-            if _LABEL_WORD.fullmatch(name) and labels.get(f"{prefix}/{name}") is None:
+            if is_label_word(name) and labels.get(f"{prefix}/{name}") is None:
                 labels[f"{prefix}/{name}"] = value
     return labels

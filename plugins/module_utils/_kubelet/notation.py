@@ -9,7 +9,14 @@ from typing import Any
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'"""
 _ENTRY = re.compile(rf"""({_QUOTED}|[^\s"'#\[{{][^:]*):(?:\s+(.*))?""")
 _VALUE = re.compile(rf"({_QUOTED})\s*(?:#.*)?")
-_WORDS: dict[str, Any] = {"": None, "null": None, "~": None, "true": True, "false": False}
+# Kubernetes reads YAML 1.1, where yes and on are true too.
+_MEANINGS = {None: ("", "~", "null"), True: ("true", "yes", "on"), False: ("false", "no", "off")}
+_WORDS = {
+    spelling: meaning
+    for meaning, words in _MEANINGS.items()
+    for word in words
+    for spelling in (word, word.title(), word.upper())
+}
 _DEEPEST = 20
 
 
@@ -18,7 +25,7 @@ class NotationError(ValueError):
 
 
 def parse(text: str) -> Any:
-    """Scalars other than null, true and false stay text."""
+    """Scalars other than YAML's spellings of null, true and false stay text."""
     text = text.lstrip("\ufeff")
     if text.lstrip().startswith("{"):
         try:

@@ -5,20 +5,16 @@ from __future__ import annotations
 import hashlib
 import re
 
+from ...module_utils._kubelet.label_words import is_label_word as is_label_word
+
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
-_LABEL_WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 LABEL_WORD_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 
 
 def is_subdomain(text: str) -> bool:
     """The form of a Node's or a Secret's name, and of a label's prefix."""
     return len(text) <= 253 and bool(_SUBDOMAIN.fullmatch(text))
-
-
-def is_label_word(text: str) -> bool:
-    """The form of a label's value, and of its name after the prefix."""
-    return bool(_LABEL_WORD.fullmatch(text))
 
 
 def dns_safe(text: str) -> str:
