@@ -8,7 +8,6 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import cli
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.cordons import ROLLOUT_KEY
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs import rollout
 
-from tests.lab.cluster import Cluster
 from tests.support.fleet_rig import FleetRig, results
 from tests.support.stagehand import PODS, READY, RESOURCE, VERSION, Stagehand
 from tests.support.workloads import least_kubeconfig
@@ -16,12 +15,6 @@ from tests.support.workloads import least_kubeconfig
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 PAUSED = "cluster.x-k8s.io/paused"
 TURN = ["closed", "plugin stopped", "plugin started on v2", "opened"]
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -367,3 +360,24 @@ def test_apply_needs_to_see_only_the_pods_of_the_modules_namespace(fleet, stage,
 
     intercept(fleet, monkeypatch, forbid)
     assert (fleet.apply("a", fleet.plugged("v2")).message, story(stage, "a")) == ("", TURN[1:3])
+
+
+def cut_off(fleet, monkeypatch, entry):
+    """Node a is changed and labelled, but its turn does not end."""
+
+    def die(*_):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(rollout.Turn, "_conclude", die)
+        fleet.roll(entry, only="a")
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_new_version_of_the_same_build_is_tried_on_the_canary(cluster, fleet, stage, monkeypatch, resumed):
+    stage.barren = {("a", "v1b"), ("b", "v1b")}
+    entry = {**fleet.plugged("v1"), "version": "v1b"}
+    if resumed:
+        cut_off(fleet, monkeypatch, entry)
+    assert results(fleet.roll(entry, ready_timeout=1)) == ["failed", "skipped"]
+    assert ([standing(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])

@@ -23,6 +23,7 @@ class Mark:
     ran: dict[str, str] = field(default_factory=dict)  # the fingerprint of each build from before; empty for none
     resources: tuple[str, ...] = ()  # the extended resources that were allocatable
     serving: tuple[str, ...] = ()  # the drivers whose plugin had a Pod here
+    versions: dict[str, str] = field(default_factory=dict)  # of the builds in `ran`
 
 
 def read_mark(node: Object) -> Mark | None:
@@ -59,7 +60,7 @@ def close_node(client: Client, name: str, method: str, fresh: Mark) -> Mark:
 
     def patch_for(node: Object) -> Object:
         old = read_mark(node) or fresh
-        mark, spec = replace(old, ran={**fresh.ran, **old.ran}), {}
+        mark, spec = replace(old, ran={**fresh.ran, **old.ran}, versions={**fresh.versions, **old.versions}), {}
         how = mark.closed or method
         if how == "cordon" and not node["spec"].get("unschedulable"):
             spec = {"spec": {"unschedulable": True}}

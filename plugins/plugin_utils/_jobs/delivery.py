@@ -80,7 +80,7 @@ class Delivery:
             return staged
         observed = staged.observed
         try:
-            freeing.free(impact_of(wishes, observed, policy, self._may_reboot(observed)), observed)
+            freeing.free(impact_of(wishes, observed, policy, self._may_reboot(observed), freeing.plugged()), observed)
         except KmodError as error:
             if not self.options.dry:
                 with contextlib.suppress(KmodError):

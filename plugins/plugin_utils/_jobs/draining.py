@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import socket
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 from ...module_utils._drivers.observed import Observed
 from ...module_utils._errors import KmodError
@@ -16,7 +16,7 @@ from .._outcome import Outcome
 from .._waiting import attempts, check_interrupt
 from .freeing import Freeing
 from .rollout_policy import RolloutPolicy
-from .undoing import fingerprints
+from .undoing import fingerprints, versions
 
 # The kubelet reports its resources every 10 s.
 _KUBELET_LAG = 30
@@ -36,6 +36,9 @@ class Draining(Freeing):
         self.users_leave = self.site.node is not None
         return True
 
+    def plugged(self) -> Collection[str]:
+        return [driver.key for driver in self.drivers if self.site.node and (driver.device_plugin or driver.dra)]
+
     def _clear(self, observed: Observed) -> None:
         check_interrupt()
         self.before, impact, client = observed, self.impact, self.site.client
@@ -47,6 +50,7 @@ class Draining(Freeing):
         offered, pods = devices.allocatable(client.get(Ref("nodes", name))), drain.pods_on(client, name)
         serving = tuple(key for key in impact.keys if any(devices.is_plugin_of(pod, prefix, key) for pod in pods))
         fresh = cordons.Mark(ran=fingerprints(impact.keys, observed), resources=(*sorted(offered),), serving=serving)
+        fresh = replace(fresh, versions=versions(impact.keys, observed))
         mark = cordons.close_node(client, name, self.policy.cordon if impact.stops else "none", fresh)
         if not impact.stops:
             return

@@ -38,6 +38,10 @@ class Freeing:
             key in self.frozen or devices.driver_label(prefix, key) in node.labels for key in keys
         )
 
+    def plugged(self) -> Collection[str]:
+        """The drivers for which a new version is a swap, even if no module is reloaded."""
+        return ()
+
     def free(self, impact: Impact, observed: Observed) -> None:
         """All is staged and checked. Raises KmodError if the swap must not go ahead."""
         self.impact = impact

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ...module_utils._drivers.goals import Wish, goal_of
+from ...module_utils._drivers.goals import Goal, Wish, goal_of
 from ...module_utils._drivers.kernel_steps import Unload
 from ...module_utils._drivers.observed import Observed
 from ...module_utils._drivers.plan import Policy, grouped_goals, has_work, plan
+from ...module_utils._drivers.standing import running_build
 from ...module_utils._errors import KmodError
 
 
@@ -34,8 +35,10 @@ def involved(wishes: Sequence[Wish], observed: Observed, policy: Policy) -> list
         return [wish.key for wish in busy]
 
 
-def impact_of(wishes: Sequence[Wish], observed: Observed, policy: Policy, may_reboot: bool) -> Impact:
-    """`observed` must have been made with the wishes in view."""
+def impact_of(
+    wishes: Sequence[Wish], observed: Observed, policy: Policy, may_reboot: bool, plugged: Collection[str] = ()
+) -> Impact:
+    """`observed` must have been made with the wishes in view. The `plugged` drivers have a plugin for each version."""
     stops: list[str] = []
     starts: list[str] = []
     at_boot: list[str] = []
@@ -47,7 +50,15 @@ def impact_of(wishes: Sequence[Wish], observed: Observed, policy: Policy, may_re
             builds = filter(None, (goal.run, *observed.builds_of(goal.key)))
             if any(leaving & build.claims() for build in builds):
                 stops.append(goal.key)
+            elif goal.key in plugged and not change.deferred and _changes_version(goal, observed):
+                stops.append(goal.key)
+                starts.append(goal.key)
             if change.deferred and may_reboot and not goal.keeps_pending:
                 at_boot.append(goal.key)
     starts += [wish.key for wish in wishes if wish.key in at_boot and goal_of(wish, observed).run]
     return Impact((*stops, *at_boot), tuple(starts), bool(at_boot))
+
+
+def _changes_version(goal: Goal, observed: Observed) -> bool:
+    running = running_build(goal.key, observed)
+    return bool(running and goal.run and running.version != goal.run.version)

@@ -93,7 +93,7 @@ class Turn:
 
     def forward(self, resumed: cordons.Mark | None = None) -> Outcome:
         done = self.run()
-        self._note(done, resumed.ran if resumed else {})
+        self._note(done, resumed or cordons.Mark())
         return self._conclude(done.outcome, done, resumed is not None)
 
     def back(self, outcome: Outcome, barren: str = "") -> Outcome:
@@ -141,7 +141,7 @@ class Turn:
         drivers = (replace(one, reloaded=False) for one in drivers)
         return self.announce(replace(outcome, drivers=tuple(drivers)))
 
-    def _note(self, done: Pass, ran: dict[str, str]) -> None:
+    def _note(self, done: Pass, mark: cordons.Mark) -> None:
         draining = done.draining
         if draining is None:
             return
@@ -151,9 +151,9 @@ class Turn:
         before = draining.before or draining.first_seen
         failed = {one.key for one in done.outcome.drivers if one.failed and one.state != "failed"}
         asked = {driver.key: driver.activate for driver in self.spec.drivers}
-        for key in dict.fromkeys((*changed, *(key for key in ran if key not in failed))):
+        for key in dict.fromkeys((*changed, *(key for key in mark.ran if key not in failed))):
             if before:
-                self.undo.append(way_back(key, before, ran, asked.get(key) or self.options.activate))
+                self.undo.append(way_back(key, before, mark, asked.get(key) or self.options.activate))
 
     def _await_service(self, done: Pass, unfinished: bool, behind: set[str]) -> None:
         """`behind` are the drivers that do not run what the input says."""

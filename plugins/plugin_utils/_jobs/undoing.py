@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ...module_utils._drivers.goals import Wish
 from ...module_utils._drivers.observed import Observed
+from .._cluster.cordons import Mark
 from .._outcome import Outcome
 
 
@@ -17,12 +18,20 @@ def fingerprints(keys: Iterable[str], observed: Observed) -> dict[str, str]:
     return {key: build.effect(kernel) if build else "" for key, build in builds.items()}
 
 
-def way_back(key: str, observed: Observed, ran: Mapping[str, str], activate: str) -> Wish:
-    """`observed` is from before this run's change. `ran` is older still, if an earlier run was cut short."""
-    record, now = observed.state.records.get(key), fingerprints([key], observed)[key]
+def versions(keys: Iterable[str], observed: Observed) -> dict[str, str]:
+    """A fingerprint leaves the version out."""
+    records, kernel = observed.state.records, observed.kernel
+    return {key: build.version for key in keys if key in records and (build := records[key].current.get(kernel))}
+
+
+def way_back(key: str, observed: Observed, mark: Mark, activate: str) -> Wish:
+    """`observed` is from before this run's change. `mark` is older still, if an earlier run was cut short."""
+    record, now, ran = observed.state.records.get(key), fingerprints([key], observed)[key], mark.ran
     if record is None or ran.get(key) == "":
         return Wish(key, "absent", activate=activate)
     builds = record.current if ran.get(key, now) == now else {**record.current, **record.previous}
+    if versions([key], observed).get(key) != mark.versions.get(key) and ran.get(key) == now and key in mark.versions:
+        builds = {kernel: replace(build, version=mark.versions[key]) for kernel, build in builds.items()}
     return Wish(key, builds=builds, activate=activate)
 
 
