@@ -19,7 +19,7 @@ from ._drivers.observed import Observed, observe
 from ._drivers.state import for_kernel
 from ._drivers.verify import parameter_warnings
 from ._errors import KmodError
-from ._kernel.loaded import loaded_modules
+from ._kernel.loaded import loaded_modules, loaded_names
 from ._kernel.names import normalize
 from ._kernel.node import DEFAULT_TIMEOUT, Node
 
@@ -47,7 +47,12 @@ def serve(node: Node, call: Call, check_mode: bool) -> Dict[str, Any]:
         return {"report": encode(report)}
     observed, facts = inspect(node)
     lacking = {key: parameter_warnings(node, key, build) for key, build in observed.session.running.items()}
-    return {"observed": encode(observed), "facts": facts, "unknown_parameters": lacking}
+    return {
+        "observed": encode(observed),
+        "facts": facts,
+        "unknown_parameters": lacking,
+        "modules": list(loaded_names(node)),
+    }
 
 
 def privileged_node(timeout: int = DEFAULT_TIMEOUT) -> Node:

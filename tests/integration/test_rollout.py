@@ -1,5 +1,6 @@
 """Freeing devices and rolling out, with a real API server's evictions and disruption budgets, on fake machines."""
 
+import shutil
 import socket
 
 import pytest
@@ -381,3 +382,16 @@ def test_a_new_version_of_the_same_build_is_tried_on_the_canary(cluster, fleet, 
         cut_off(fleet, monkeypatch, entry)
     assert results(fleet.roll(entry, ready_timeout=1)) == ["failed", "skipped"]
     assert ([standing(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
+
+
+def test_a_driver_that_another_loaded_keeps_its_label_while_its_module_is_loaded(cluster, fleet, stage):
+    for machine in fleet.machines.values():
+        for folder in (*machine.at("/var/lib").glob("*kmod*"), *machine.at("/run").glob("*kmod*")):
+            shutil.rmtree(folder) if folder.is_dir() else folder.unlink()
+    stage.slow.add("plugin-a")
+    assert results(fleet.roll(fleet.plugged("v2"), options={"plugin_timeout": 1})) == ["failed", "skipped"]
+    assert ([standing(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
+    assert fleet.apply("b", fleet.plugged("v2"), paused=True).drivers[0].ready is None
+    fleet.machines["b"].use("lab_nic", 0)
+    fleet.machines["b"].run(["rmmod", "lab_nic"])
+    assert fleet.apply("b", fleet.plugged("v2"), paused=True).drivers[0].ready is False

@@ -28,6 +28,10 @@ def loaded_modules(node: Node, names: Iterable[str]) -> Dict[str, Loaded]:
     return {row[0]: _describe(node, row[0], row[2], row[3], row[4]) for row in rows if row and row[0] in wanted}
 
 
+def loaded_names(node: Node) -> Tuple[str, ...]:
+    return tuple(line.split()[0] for line in node.read("/proc/modules").splitlines() if line.strip())
+
+
 def loaded_module(node: Node, name: str) -> Optional[Loaded]:
     return loaded_modules(node, [name]).get(name)
 

@@ -63,7 +63,10 @@ def withdraw_labels(client: Client, name: str, prefix: str, keys: Collection[str
     update_node(client, name, patch_for)
 
 
-def restore_labels(client: Client, name: str, prefix: str, drivers: Sequence[DriverOutcome]) -> None:
-    """Announces nothing: a driver that was rolled back has not changed."""
-    if wanted := wanted_labels(prefix, drivers)[0]:
+def restore_labels(
+    client: Client, name: str, prefix: str, drivers: Sequence[DriverOutcome], had: Collection[str]
+) -> None:
+    """Announces nothing: a driver that was rolled back has not changed. `had` are the labels from before."""
+    unjudged = (driver_label(prefix, driver.key) for driver in drivers if driver.ready is None)
+    if wanted := {**{label: "" for label in unjudged if label in had}, **wanted_labels(prefix, drivers)[0]}:
         client.patch_metadata(Ref("nodes", name), {"labels": wanted})

@@ -11,6 +11,7 @@ from ...module_utils._drivers.goals import Wish
 from ...module_utils._drivers.observed import Observed
 from ...module_utils._drivers.plan import has_work, upkeep
 from ...module_utils._errors import KmodError
+from ...module_utils._kernel.names import normalize
 from .. import _cluster, _spec
 from .._images import Images
 from .._outcome import DriverOutcome, Outcome, RebootOutlook
@@ -57,21 +58,24 @@ def apply(
     freeing = free_with(options, site)
     freeing.first_seen = observed
     freeing.frozen = [decision.key for decision in decisions if decision.state in ("paused", "held")]
+    present = _present(spec, inspection.modules)
     if options.paused or (site.node and site.node.paused):
-        return judge(blank, decisions, pause_agent(link, options, observed), observed), None
+        return judge(blank, decisions, pause_agent(link, options, observed), observed, present), None
     wishes = [decision.wish for decision in decisions if decision.wish]
     if options.state != "query" and any(decision.failed for decision in decisions):
         # Nothing that was asked for is done, but a change that was cut short does not wait for good input.
         wishes = []
         if not observed.interrupted:
-            return judge(blank, decisions, Report(), observed), None
+            return judge(blank, decisions, Report(), observed, present), None
     with interrupts_deferred() if site.node and not options.dry else contextlib.nullcontext():
         try:
             report = Delivery(link, images, options, freeing).deliver(wishes, inspection)
         except KmodError as error:
-            lost = _lost(judge(blank, decisions, Report(), observed), wishes, error, options, observed)
+            lost = _lost(judge(blank, decisions, Report(), observed, present), wishes, error, options, observed)
             return freeing.label_again(lost), None
-        outcome = freeing.label_again(judge(blank, decisions, report, report.observed or observed))
+        after = report.observed or observed
+        present = present if after.session.boot_id == observed.session.boot_id else []
+        outcome = freeing.label_again(judge(blank, decisions, report, after, present))
     if options.state == "query":
         drivers = tuple(replace(driver, changed=False, reloaded=False) for driver in outcome.drivers)
         warnings = (*outcome.warnings, *(f"the next apply will {line}" for line in report.upkeep or upkeep(observed)))
@@ -85,6 +89,12 @@ def failure(outcome: Outcome, error: KmodError) -> Outcome:
 
 def also_failed(outcome: Outcome, message: str) -> Outcome:
     return replace(outcome, failed=True, message="\n".join(filter(None, (outcome.message, message))))
+
+
+def _present(spec: _spec.Spec, loaded: Sequence[str]) -> list[str]:
+    """The drivers whose main module is loaded, and those that name none to look for."""
+    mains = {driver.key: driver.loader.settings.modules[-1:] for driver in spec.drivers if driver.loader}
+    return [key for key, main in mains.items() if all(normalize(name) in loaded for name in main)]
 
 
 def _explained(decision: Decision) -> Decision:

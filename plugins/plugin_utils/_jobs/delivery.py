@@ -34,11 +34,14 @@ class Inspection:
     observed: Observed
     facts: dict[str, Any]
     parameter_warnings: dict[str, list[str]]
+    modules: Sequence[str]  # all that are loaded, ours or not
 
 
 def inspect(link: Link) -> Inspection:
     answer = link.call(Call("inspect"))
-    return Inspection(decode(Observed, answer["observed"]), answer["facts"], answer["unknown_parameters"])
+    return Inspection(
+        decode(Observed, answer["observed"]), answer["facts"], answer["unknown_parameters"], answer["modules"]
+    )
 
 
 @dataclass

@@ -71,7 +71,7 @@ class Freeing:
             return outcome
         drivers = [driver for driver in outcome.drivers if driver.key in self.withdrawn]
         try:
-            devices.restore_labels(client, node.name, self.options.label_prefix, drivers)
+            devices.restore_labels(client, node.name, self.options.label_prefix, drivers, node.labels)
         except KmodError as error:
             return replace(outcome, warnings=(*outcome.warnings, f"the ready label is not back yet: {error}"))
         return outcome

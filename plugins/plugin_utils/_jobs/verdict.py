@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ...module_utils._drivers.converge import Report
@@ -17,8 +17,11 @@ from .._outcome import BuildSummary, DriverOutcome, Outcome, RebootOutlook
 from .decisions import Decision
 
 
-def judge(blank: Outcome, decisions: Sequence[Decision], report: Report, observed: Observed) -> Outcome:
-    drivers = tuple(_driver(decision, report, observed) for decision in decisions)
+def judge(
+    blank: Outcome, decisions: Sequence[Decision], report: Report, observed: Observed, present: Collection[str]
+) -> Outcome:
+    """`present` are the drivers whose module may have been loaded before the run, by whomever."""
+    drivers = tuple(_driver(decision, report, observed, decision.key in present) for decision in decisions)
     errors = [*(decision.message for decision in decisions if decision.failed), *report.errors()]
     risks, remarks = reboot_risks(observed)
     due = reboot_reasons(observed)
@@ -55,7 +58,7 @@ def _is_persistent(wish: Wish | None) -> bool:
     return wish is not None and any(build.settings.persistent for build in wish.builds.values())
 
 
-def _driver(decision: Decision, report: Report, observed: Observed) -> DriverOutcome:
+def _driver(decision: Decision, report: Report, observed: Observed, present: bool) -> DriverOutcome:
     key, wish = decision.key, decision.wish
     namespace, _, name = key.partition("/")
     results = [result for result in report.results if key in result.keys]
@@ -69,11 +72,13 @@ def _driver(decision: Decision, report: Report, observed: Observed) -> DriverOut
         state = "rolled-back" if any(result.disturbed for result in results) else "failed"
     else:
         state = _state(wish, wanted, running, observed)
+    ours = key in observed.state.records or key in observed.session.running or key in observed.session.stuck
+    touched = any(result.disturbed for result in results) or (wish is not None and wish.state == "absent")
     return DriverOutcome(
         name=name,
         namespace=namespace,
         state=state,
-        ready=is_ready(key, observed),
+        ready=is_ready(key, observed) or (None if present and not (ours or touched) else False),
         wanted=_summary(wanted, observed) if wanted else None,
         running=_summary(running, observed, loaded=True) if running else _foreign(wanted, key, observed),
         changed=any(result.disturbed or (result.steps and not result.error) for result in results),
