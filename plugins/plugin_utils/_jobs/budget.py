@@ -26,6 +26,7 @@ class Tally:
     phase: str = ""  # for which the queue was made
     proofs: dict[str, int] = field(default_factory=dict)  # the nodes on which a driver's change has gone well
     failed: list[str] = field(default_factory=list)
+    stranded: list[str] = field(default_factory=list)  # the hosts whose rollback failed
     stopped: str = ""  # why
 
     def is_next(self, host: str, patient: bool) -> bool:
@@ -44,6 +45,12 @@ class Tally:
         """A node that is unavailable already costs nothing more."""
         out = {*self.down, *unavailable, *self.active}
         return host in out or len(out) < policy.width(len(self.fleet))
+
+    def in_way_of_rollback(self, host: str, unavailable: Mapping[str, str], policy: RolloutPolicy) -> list[str]:
+        """Empty if there is room. The nodes whose change failed do not count, or they would block the cure."""
+        down = {*self.down, *unavailable}
+        out = {*down.difference(self.failed), *self.stranded, *self.active}
+        return [] if host in down or len(out) < policy.width(len(self.fleet)) else sorted(out)
 
     def leave_queue(self, host: str) -> None:
         self.queue.pop(host, None)

@@ -201,21 +201,17 @@ class Rollout:
                 tally.proofs.update({key: tally.proofs.get(key, 0) + 1 for key in turn.started})
 
     def _roll_back(self, entry: Entry, reason: str) -> Outcome:
-        """The node that failed does not count against the budget here, or it would block the cure."""
-        while True:
-            if is_interrupted():
-                return entry.outcome
-            with self.budget.edit() as tally:
-                if tally.has_room(False, self.turn.policy):
-                    tally.active[self._host] = False
-                    break
-            time.sleep(_QUEUE_PACE)
+        if obstacle := self._await_rollback(entry):
+            return replace(entry.outcome, warnings=(*entry.outcome.warnings, f"not rolled back, because {obstacle}"))
+        stranded = True
         try:
             self.turn.undo = list(entry.undo)
             outcome = self.turn.back(entry.outcome)
+            stranded = outcome.message != entry.outcome.message
         finally:
             with self.budget.edit() as tally:
                 del tally.active[self._host]
+                tally.stranded += [self._host] if stranded else []
         if outcome.failed:
             return replace(outcome, rollout="failed")
         keys = {wish.key for wish in entry.undo}
@@ -223,6 +219,25 @@ class Rollout:
             return replace(outcome, warnings=(*outcome.warnings, "not all of its drivers were rolled back"))
         warnings = (*outcome.warnings, f"rolled back, because the rollout stopped: {reason}")
         return replace(outcome, rollout="rolled-back", warnings=warnings)
+
+    def _await_rollback(self, entry: Entry) -> str:
+        """Why the host may not go back. Empty once it may."""
+        policy = self.turn.policy
+        while not is_interrupted():
+            with self.budget.edit() as tally:
+                if tally.has_room(False, policy):
+                    try:
+                        unavailable = self._unavailable(tally.fleet)
+                    except KmodError as error:
+                        return f"the Nodes could not be read: {error}"
+                    out = tally.in_way_of_rollback(self._host, unavailable, policy) if entry.keys else []
+                    if not out:
+                        tally.active[self._host] = False
+                        return ""
+                    if not tally.active:
+                        return f"kernel_modules_rollout_max_unavailable is used up by {', '.join(out[:10])}"
+            time.sleep(_QUEUE_PACE)
+        return "the run was interrupted"
 
     def _post(self, entry: Entry) -> None:
         self.board.put(entry)

@@ -154,3 +154,14 @@ def test_a_bad_setting_is_refused_by_its_variables_name(setting):
 def test_a_percentage_rounds_down_but_lets_one_node_go(percent, nodes):
     width = RolloutPolicy(max_unavailable=f"{percent}%").width(nodes)
     assert width == 1 or width * 100 <= percent * nodes < (width + 1) * 100
+
+
+def test_a_failed_rollback_uses_up_the_room_for_the_next(tmp_path):
+    fleet = FleetRig(tmp_path / "three", "abc")
+    fleet.install(fleet.nic("v1"))
+    for name, build in (("a", "v1"), ("b", "v1"), ("c", "v2")):
+        fleet.break_build(name, build)
+    fleet.forks = 1
+    outcomes = fleet.roll(fleet.nic("v2"), roll_back=True)
+    assert results(outcomes) == ["failed", "updated", "failed"]
+    assert "not rolled back, because kernel_modules_rollout_max_unavailable is used up by a" in outcomes["b"].warnings
