@@ -395,3 +395,27 @@ def test_a_driver_that_another_loaded_keeps_its_label_while_its_module_is_loaded
     fleet.machines["b"].use("lab_nic", 0)
     fleet.machines["b"].run(["rmmod", "lab_nic"])
     assert fleet.apply("b", fleet.plugged("v2"), paused=True).drivers[0].ready is False
+
+
+def test_a_node_left_closed_for_a_driver_stays_so_until_that_driver_is_gone(cluster, fleet, stage):
+    def sync(outcome):
+        return _cluster.sync_nodes(fleet.connect(), [outcome], _cluster.DEFAULT_LABEL_PREFIX, False)[0]
+
+    stage.barren = {("a", "v1"), ("a", "v2")}
+    fleet.roll(fleet.plugged("v2"), only="a", ready_timeout=1)
+    other = fleet.roll(fleet.driver("lab_solo", "v1"), only="a")["a"]
+    assert (other.rollout, standing(cluster, "a")) == ("updated", (None, True, True))
+    assert any("stays closed for default/lab_nic" in line for line in other.warnings)
+    assert results(fleet.roll(fleet.driver("lab_solo", "v1"), only="a")) == ["unchanged"]
+    for build, state in (("v1", "query"), ("v2", "present")):
+        assert "no ready label" in sync(fleet.apply("a", fleet.plugged(build), state=state)).warnings[0]
+        assert standing(cluster, "a") == (None, True, True)
+    assert sync(fleet.apply("a", fleet.plugged("v2"), state="absent")).changed
+    assert standing(cluster, "a") == (None, False, False)
+
+
+def test_a_resumed_canary_is_still_a_canary(fleet, stage, monkeypatch):
+    stage.barren = {("a", "v2"), ("b", "v2")}
+    cut_off(fleet, monkeypatch, fleet.plugged("v2"))
+    outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=1, max_failures="2")
+    assert (results(outcomes), story(stage, "b")) == (["failed", "skipped"], [])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from ...module_utils import _codec
@@ -24,6 +24,31 @@ class Mark:
     resources: tuple[str, ...] = ()  # the extended resources that were allocatable
     serving: tuple[str, ...] = ()  # the drivers whose plugin had a Pod here
     versions: dict[str, str] = field(default_factory=dict)  # of the builds in `ran`
+    bystanders: tuple[str, ...] = ()  # those of `ran` that were not in the turn's input
+
+    def unproven(self, turn_of: Collection[str] | None = None) -> list[str]:
+        """The drivers that may have no working device, and that a turn with this input will not check."""
+        return [key for key in self.ran if turn_of is None or key not in (*turn_of, *self.bystanders)]
+
+    def joined(self, fresh: Mark) -> Mark:
+        """What an unfinished turn noted is older than `fresh`, so it wins."""
+        ran, asked = {**fresh.ran, **self.ran}, {*self.unproven(()), *fresh.unproven(())}
+        return replace(
+            self,
+            ran=ran,
+            serving=(*self.serving, *(key for key in fresh.serving if key not in self.ran)),
+            versions={**fresh.versions, **self.versions},
+            bystanders=tuple(key for key in ran if key not in asked),
+        )
+
+    def only(self, keys: Collection[str]) -> Mark:
+        return replace(
+            self,
+            ran={key: build for key, build in self.ran.items() if key in keys},
+            serving=tuple(key for key in self.serving if key in keys),
+            versions={key: version for key, version in self.versions.items() if key in keys},
+            bystanders=tuple(key for key in self.bystanders if key in keys),
+        )
 
 
 def read_mark(node: Object) -> Mark | None:
@@ -56,11 +81,10 @@ def is_node_ready(node: Object) -> bool:
 
 
 def close_node(client: Client, name: str, method: str, fresh: Mark) -> Mark:
-    """`method` is cordon, taint or none. What an unfinished turn noted is older than `fresh`, so it wins."""
+    """`method` is cordon, taint or none."""
 
     def patch_for(node: Object) -> Object:
-        old = read_mark(node) or fresh
-        mark, spec = replace(old, ran={**fresh.ran, **old.ran}, versions={**fresh.versions, **old.versions}), {}
+        mark, spec = (read_mark(node) or fresh).joined(fresh), {}
         how = mark.closed or method
         if how == "cordon" and not node["spec"].get("unschedulable"):
             spec = {"spec": {"unschedulable": True}}
@@ -72,13 +96,15 @@ def close_node(client: Client, name: str, method: str, fresh: Mark) -> Mark:
     return read_mark(update_node(client, name, patch_for)) or fresh
 
 
-def reopen_node(client: Client, name: str) -> None:
-    """Lifts only what we put there."""
+def reopen_node(client: Client, name: str, unless: Collection[str] = ()) -> None:
+    """Lifts only what we put there. If the mark has drivers of `unless`, the Node stays closed for those alone."""
 
     def patch_for(node: Object) -> Object:
         mark = read_mark(node)
         if mark is None:
             return {}
+        if (rest := mark.only(unless)).ran:
+            return {} if rest == mark else _marked(rest, {})
         undone: Object = {"cordon": {"unschedulable": None}, "taint": {"taints": _other_taints(node)}}
         return {"metadata": {"annotations": {ROLLOUT_KEY: None}}, "spec": undone.get(mark.closed, {})}
 

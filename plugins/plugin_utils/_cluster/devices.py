@@ -9,7 +9,7 @@ from .._outcome import DriverOutcome
 from .client import Client, Object, Ref
 from .cordons import update_node
 from .drain import is_daemon
-from .labels import wanted_labels
+from .labels import hold_back, wanted_labels
 from .ledger import ANNOTATION, read_ledger
 
 _SLICES = Ref("resourceslices", api="resource.k8s.io/v1")
@@ -64,9 +64,16 @@ def withdraw_labels(client: Client, name: str, prefix: str, keys: Collection[str
 
 
 def restore_labels(
-    client: Client, name: str, prefix: str, drivers: Sequence[DriverOutcome], had: Collection[str]
+    client: Client,
+    name: str,
+    prefix: str,
+    drivers: Sequence[DriverOutcome],
+    had: Collection[str],
+    turn_of: Collection[str] | None,
 ) -> None:
     """Announces nothing: a driver that was rolled back has not changed. `had` are the labels from before."""
+    metadata = client.get(Ref("nodes", name), metadata_only=True)["metadata"]
+    drivers = hold_back(prefix, drivers, {**metadata, "labels": had}, turn_of)
     unjudged = (driver_label(prefix, driver.key) for driver in drivers if driver.ready is None)
     if wanted := {**{label: "" for label in unjudged if label in had}, **wanted_labels(prefix, drivers)[0]}:
         client.patch_metadata(Ref("nodes", name), {"labels": wanted})

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from ...module_utils._errors import KmodError
 from .._outcome import DriverOutcome
+from .client import Object
+from .cordons import read_mark
 from .names import LABEL_WORD_RULE, is_label_word, is_subdomain
 
 DEFAULT_LABEL_PREFIX = "kmm.node.kubernetes.io"
@@ -28,6 +31,24 @@ def version_label(prefix: str, driver: DriverOutcome) -> str:
 
 def running_version(driver: DriverOutcome) -> str:
     return driver.running.version if driver.ready and driver.running else ""
+
+
+def hold_back(
+    prefix: str, drivers: Sequence[DriverOutcome], metadata: Object, turn_of: Collection[str] | None
+) -> list[DriverOutcome]:
+    """A driver that a rollout left unfinished may be loaded and have no device, so only its turn may label it ready."""
+    try:
+        mark = read_mark({"metadata": metadata})
+        unproven = mark.unproven(turn_of) if mark else []
+    except KmodError:
+        unproven = [driver.key for driver in drivers]
+    labels = metadata.get("labels") or ()
+    return [
+        replace(one, ready=None)
+        if one.ready and one.key in unproven and ready_label(prefix, one) not in labels
+        else one
+        for one in drivers
+    ]
 
 
 def wanted_labels(prefix: str, drivers: Sequence[DriverOutcome]) -> tuple[dict[str, str | None], list[str]]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._errors import KmodError
 from .._outcome import Outcome
 from .client import Backoff, Client, ConflictError, Object, Ref
+from .cordons import read_mark, reopen_node
 from .events import EVENTS, manifest, note_transitions
-from .labels import wanted_labels
+from .labels import hold_back, wanted_labels
 from .ledger import ANNOTATION, Event, read_ledger
 from .nodes import ADVICE, NODES, NodeNames, NoNodeError, canonical, read_node
 
@@ -52,14 +53,16 @@ class NodeResult:
         return {"before_header": header, "after_header": header, "before": before, "after": after}
 
 
-def sync_nodes(client: Client, outcomes: Sequence[Outcome], prefix: str, check_mode: bool) -> list[NodeResult]:
-    """Raises nothing: each result carries its own error."""
+def sync_nodes(
+    client: Client, outcomes: Sequence[Outcome], prefix: str, check_mode: bool, turn_of: Collection[str] | None = None
+) -> list[NodeResult]:
+    """Raises nothing: each result carries its own error. `turn_of` is the input's drivers, in a rollout's turn."""
 
     def sync(outcome: Outcome, node: Object | KmodError) -> NodeResult:
         result = NodeResult(outcome.host, outcome.node_name)
         has_news = any(driver.ready is not None or driver.failed for driver in outcome.drivers)
         if not isinstance(node, KmodError):
-            _NodeSync(client, outcome, prefix, node, result).run(check_mode)
+            _NodeSync(client, outcome, prefix, node, result, turn_of).run(check_mode)
         elif has_news or not isinstance(node, NoNodeError):
             result.error = str(node)
         return result
@@ -95,20 +98,31 @@ def _locate(client: Client, outcomes: Sequence[Outcome]) -> Sequence[Object | Km
 
 
 class _NodeSync:
-    def __init__(self, client: Client, outcome: Outcome, prefix: str, node: Object, result: NodeResult) -> None:
+    def __init__(
+        self,
+        client: Client,
+        outcome: Outcome,
+        prefix: str,
+        node: Object,
+        result: NodeResult,
+        turn_of: Collection[str] | None,
+    ) -> None:
         self._client = client
         self._drivers = outcome.drivers
         self._prefix = prefix
         self._first = self._node = node
         self._ref = Ref("nodes", node["name"])
         self._result = result
-        self._wanted, result.warnings = wanted_labels(prefix, outcome.drivers)
-        self._after = {label: value for label, value in self._wanted.items() if value is not None}
+        self._turn_of = turn_of
+        self._wanted: dict[str, str | None] = {}
+        self._after: dict[str, str] = {}
         result.node_name = node["name"]
 
     def run(self, check_mode: bool) -> None:
         try:
             self._sync(check_mode)
+            if self._turn_of is None:
+                self._release(check_mode)
         except KmodError as error:
             self._result.error = str(error)
 
@@ -132,13 +146,34 @@ class _NodeSync:
         if pending and not check_mode:
             self._update(self._forget_delivered)
 
+    def _release(self, check_mode: bool) -> None:
+        """A driver that is gone is no reason to keep the Node closed."""
+        gone = {driver.key for driver in self._drivers if driver.state == "absent"}
+        mark = read_mark({"metadata": self._first}) if gone else None
+        if mark and gone.intersection(mark.ran):
+            if not check_mode:
+                reopen_node(self._client, self._ref.name, unless=mark.ran.keys() - gone)
+            self._result.changed = True
+
+    def _aim(self, node: Object) -> Sequence[DriverOutcome]:
+        drivers = hold_back(self._prefix, self._drivers, node, self._turn_of)
+        self._wanted, self._result.warnings = wanted_labels(self._prefix, drivers)
+        self._after = {label: value for label, value in self._wanted.items() if value is not None}
+        self._result.warnings += [
+            f"{driver.key} gets no ready label on Node {self._ref.name} until a rollout of it sees it back in service"
+            for driver in drivers
+            if driver not in self._drivers and self._turn_of is None
+        ]
+        return drivers
+
     def _own_labels(self, node: Object) -> dict[str, str]:
         return {label: value for label, value in (node.get("labels") or {}).items() if label in self._wanted}
 
     def _transition(self, node: Object) -> Object:
+        drivers = self._aim(node)
         labels, ledger = self._own_labels(node), read_ledger(node)
         noted = note_transitions(
-            self._ref.name, self._prefix, self._drivers, (labels, self._after), ledger, read_ledger(self._first)
+            self._ref.name, self._prefix, drivers, (labels, self._after), ledger, read_ledger(self._first)
         )
         patch: Object = {}
         if changes := {label: value for label, value in self._wanted.items() if labels.get(label) != value}:

@@ -21,7 +21,7 @@ class Entry:
     outcome: Outcome
     # When it is to go. mend: first, being unavailable already. roll. settle: last, since nothing is loaded or unloaded.
     phase: str = ""
-    keys: tuple[str, ...] = ()  # the drivers that it will load or unload
+    keys: tuple[str, ...] = ()  # the drivers that it will swap, or whose swap it will finish
     node: str = ""
     mark: Mark | None = None  # of an earlier run
     undo: tuple[Wish, ...] = ()

@@ -36,6 +36,9 @@ class Draining(Freeing):
         self.users_leave = self.site.node is not None
         return True
 
+    def turn_of(self) -> Collection[str]:
+        return [driver.key for driver in self.drivers]
+
     def plugged(self) -> Collection[str]:
         return [driver.key for driver in self.drivers if self.site.node and (driver.device_plugin or driver.dra)]
 
@@ -49,8 +52,9 @@ class Draining(Freeing):
         name, prefix = self.site.node.name, self.options.label_prefix
         offered, pods = devices.allocatable(client.get(Ref("nodes", name))), drain.pods_on(client, name)
         serving = tuple(key for key in impact.keys if any(devices.is_plugin_of(pod, prefix, key) for pod in pods))
+        bystanders = tuple(key for key in impact.keys if key not in self.turn_of())
         fresh = cordons.Mark(ran=fingerprints(impact.keys, observed), resources=(*sorted(offered),), serving=serving)
-        fresh = replace(fresh, versions=versions(impact.keys, observed))
+        fresh = replace(fresh, versions=versions(impact.keys, observed), bystanders=bystanders)
         mark = cordons.close_node(client, name, self.policy.cordon if impact.stops else "none", fresh)
         if not impact.stops:
             return

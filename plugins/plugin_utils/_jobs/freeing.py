@@ -38,6 +38,10 @@ class Freeing:
             key in self.frozen or devices.driver_label(prefix, key) in node.labels for key in keys
         )
 
+    def turn_of(self) -> Collection[str] | None:
+        """In a rollout, the drivers of its input."""
+        return None
+
     def plugged(self) -> Collection[str]:
         """The drivers for which a new version is a swap, even if no module is reloaded."""
         return ()
@@ -71,7 +75,7 @@ class Freeing:
             return outcome
         drivers = [driver for driver in outcome.drivers if driver.key in self.withdrawn]
         try:
-            devices.restore_labels(client, node.name, self.options.label_prefix, drivers, node.labels)
+            devices.restore_labels(client, node.name, self.options.label_prefix, drivers, node.labels, self.turn_of())
         except KmodError as error:
             return replace(outcome, warnings=(*outcome.warnings, f"the ready label is not back yet: {error}"))
         return outcome

@@ -45,14 +45,17 @@ class Rollout:
             entry = Entry(place, replace(seen.outcome, rollout=_standing(seen.outcome, due)), predicted=seen.predicted)
             self.board.put(entry)
             return entry.outcome
-        outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome)), None, ""
+        outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome), in_turn=False), None, ""
         try:
             mark, out = self._unfinished(seen)
         except KmodError as error:
             outcome = also_failed(outcome, str(error))
-        keys = impact.keys if impact else ()
+        self.turn.resumed = mark
+        unfinished, outcome = self.turn.unfinished(), self.turn.with_others_named(outcome)
+        resumes = mark is not None and bool(unfinished or not self.turn.left_for(outcome))
+        keys = tuple(dict.fromkeys((*(impact.keys if impact else ()), *unfinished)))
         lame = _lame(seen)
-        if outcome.failed or not (due or mark):
+        if outcome.failed or not (due or resumes):
             phase = ""
         elif mark or (keys and (lame or out == "cordoned")):
             phase = "mend"
@@ -78,6 +81,7 @@ class Rollout:
 
     def act(self, phase: str, entry: Entry) -> Outcome:
         """For a host that is due in this phase."""
+        self.turn.resumed = entry.mark
         if phase == "finish":
             return self._finish(entry)
         # The first host to reach a phase queues all that are due in it, so that they go in the inventory's order.
@@ -130,7 +134,7 @@ class Rollout:
                 Service(client, entry.node, turn.options.label_prefix, turn.policy).wait()
             except KmodError as error:
                 return also_failed(entry.outcome, f"{error}. Nothing was changed.")
-        return turn.forward(entry.mark)
+        return turn.forward()
 
     def _await_turn(self, entry: Entry) -> bool | None:
         """Whether the host goes as a canary. None if the rollout has stopped."""
@@ -192,7 +196,7 @@ class Rollout:
             if is_interrupted():
                 tally.stop("the run was interrupted")
             if not turn.serving:
-                tally.down[host] = "failed"
+                tally.down[host] = "failed" if outcome.failed else "left by a rollout"
             elif not outcome.failed:
                 tally.down.pop(host, None)
             if outcome.failed:

@@ -54,9 +54,10 @@ class Turn:
     started: tuple[str, ...] = ()  # the drivers that were really loaded
     tried: bool = False  # the node itself was acted on
     serving: bool = True
+    resumed: cordons.Mark | None = None  # of an earlier run
 
     def __post_init__(self) -> None:
-        for name in self.policy.strangers([driver.key for driver in self.spec.drivers]):
+        for name in self.policy.strangers(self._keys):
             warning = f"kernel_modules_rollout_resources names {name}, which is not among this host's drivers"
             self.spec = replace(self.spec, warnings=(*self.spec.warnings, warning))
         if self.policy.strategy == "recreate":
@@ -78,11 +79,33 @@ class Turn:
             outcome = replace(outcome, steps=steps, warnings=warnings)
         return Pass(outcome, predicted, made[0] if made else None)
 
-    def announce(self, outcome: Outcome) -> Outcome:
+    @property
+    def _keys(self) -> list[str]:
+        return [driver.key for driver in self.spec.drivers]
+
+    def left_for(self, outcome: Outcome) -> list[str]:
+        """The drivers outside the input for which an earlier run left the Node closed, if they are still installed."""
+        installed = {one.key for one in outcome.drivers if one.state != "absent"}
+        return [key for key in self.resumed.unproven(self._keys) if key in installed] if self.resumed else []
+
+    def unfinished(self) -> list[str]:
+        """The drivers of an earlier run's turn that this one is to finish."""
+        mark = self.resumed or cordons.Mark()
+        return [key for key in unfinished if key not in mark.unproven(self._keys)]
+
+    def with_others_named(self, outcome: Outcome) -> Outcome:
+        notes = (
+            f"its Node stays closed for {key}, which an earlier rollout left unfinished: roll that out, or remove it"
+            for key in self.left_for(outcome)
+        )
+        return replace(outcome, warnings=tuple(dict.fromkeys((*outcome.warnings, *notes))))
+
+    def announce(self, outcome: Outcome, in_turn: bool = True) -> Outcome:
         """Labels and events."""
+        prefix, turn_of = self.options.label_prefix, self._keys if in_turn else None
         try:
             client = self.connect()
-            synced = _cluster.sync_nodes(client, [outcome], self.options.label_prefix, False) if client else []
+            synced = _cluster.sync_nodes(client, [outcome], prefix, False, turn_of) if client else []
         except KmodError as error:
             return also_failed(outcome, f"its Node was not labelled: {error}")
         for result in synced:
@@ -91,10 +114,10 @@ class Turn:
             outcome = also_failed(outcome, f"its Node was not labelled: {result.error}") if result.error else outcome
         return outcome
 
-    def forward(self, resumed: cordons.Mark | None = None) -> Outcome:
+    def forward(self) -> Outcome:
         done = self.run()
-        self._note(done, resumed or cordons.Mark())
-        return self._conclude(done.outcome, done, resumed is not None)
+        self._note(done)
+        return self._conclude(done.outcome, done, self.resumed is not None)
 
     def back(self, outcome: Outcome, barren: str = "") -> Outcome:
         """`barren` is a driver that is loaded, but has no working device."""
@@ -141,17 +164,21 @@ class Turn:
         drivers = (replace(one, reloaded=False) for one in drivers)
         return self.announce(replace(outcome, drivers=tuple(drivers)))
 
-    def _note(self, done: Pass, mark: cordons.Mark) -> None:
+    def _note(self, done: Pass) -> None:
         draining = done.draining
         if draining is None:
             return
         changed = [one.key for one in done.outcome.drivers if one.changed and not one.failed]
-        self.tried = any(one.changed or one.state == "unknown" for one in done.outcome.drivers)
-        self.started = tuple(key for key in draining.impact.keys if key in changed)
+        mark, unfinished = self.resumed or cordons.Mark(), self.unfinished()
+        settled = [
+            one.key for one in done.outcome.drivers if one.key in unfinished and one.state in ("loaded", "absent")
+        ]
+        self.tried = bool(unfinished) or any(one.changed or one.state == "unknown" for one in done.outcome.drivers)
+        self.started = tuple({*settled, *(key for key in draining.impact.keys if key in changed)})
         before = draining.before or draining.first_seen
         failed = {one.key for one in done.outcome.drivers if one.failed and one.state != "failed"}
         asked = {driver.key: driver.activate for driver in self.spec.drivers}
-        for key in dict.fromkeys((*changed, *(key for key in mark.ran if key not in failed))):
+        for key in dict.fromkeys((*changed, *(key for key in unfinished if key not in failed))):
             if before:
                 self.undo.append(way_back(key, before, mark, asked.get(key) or self.options.activate))
 
@@ -183,10 +210,11 @@ class Turn:
         return also_failed(outcome, note if done.node else "")
 
     def _reopen(self, outcome: Outcome, done: Pass) -> Outcome:
+        others = self.left_for(outcome)
         try:
             if done.client:
-                cordons.reopen_node(done.client, done.node)
+                cordons.reopen_node(done.client, done.node, unless=others)
         except KmodError as error:
             return self._left_closed(also_failed(outcome, f"the cordon could not be lifted: {error}"), done)
-        self.serving = True
-        return outcome
+        self.serving = not others
+        return self.with_others_named(outcome)
