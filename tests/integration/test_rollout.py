@@ -199,7 +199,7 @@ def test_a_build_with_no_working_device_is_undone_at_the_canary(cluster, fleet, 
 
 def test_a_node_on_which_no_build_works_stays_closed_and_unlabelled(cluster, fleet, stage):
     stage.barren = {("a", "v1"), ("a", "v2")}
-    assert fleet.roll(fleet.plugged("v2"), ready_timeout=1)["a"].failed
+    assert fleet.roll(fleet.plugged("v2"), ready_timeout=1)["a"].message.count("is not allocatable") == 1
     assert standing(cluster, "a") == (None, True, True)
 
 
@@ -419,3 +419,21 @@ def test_a_resumed_canary_is_still_a_canary(fleet, stage, monkeypatch):
     cut_off(fleet, monkeypatch, fleet.plugged("v2"))
     outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=1, max_failures="2")
     assert (results(outcomes), story(stage, "b")) == (["failed", "skipped"], [])
+
+
+def test_a_plugin_that_is_not_ready_is_explained_without_its_secrets(cluster, fleet, stage, monkeypatch):
+    add_pod = stage.add_pod
+
+    def crashing(name, *arguments, **spec):
+        container = {"name": "c", "image": "none", "env": [{"name": "TOKEN", "value": "hunter22"}]}
+        add_pod(name, *arguments, **spec, containers=[container])
+        state = {"name": "c", "ready": False, "state": {"terminated": {"exitCode": 3}}}
+        status = {"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [state]}
+        cluster.request("PATCH", f"{PODS}/{name}/status", {"status": status})
+        stage.add_pod = add_pod
+
+    stage.add_pod = crashing
+    stage.barren.add(("a", "v2"))
+    monkeypatch.setattr(fleet.connect(), "log", lambda *_: "bad token hunter22")
+    message = fleet.roll(fleet.plugged("v2"), only="a", ready_timeout=1)["a"].message
+    assert "exited with code 3" in message and "bad token ********" in message

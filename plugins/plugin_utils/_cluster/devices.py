@@ -9,14 +9,10 @@ from .._outcome import DriverOutcome
 from .client import Client, Object, Ref
 from .cordons import update_node
 from .drain import is_daemon
-from .labels import hold_back, wanted_labels
+from .labels import driver_label, hold_back, wanted_labels
 from .ledger import ANNOTATION, read_ledger
 
 _SLICES = Ref("resourceslices", api="resource.k8s.io/v1")
-
-
-def driver_label(prefix: str, key: str, ending: str = "ready") -> str:
-    return f"{prefix}/{key.replace('/', '.')}.{ending}"
 
 
 def is_plugin_of(pod: Object, prefix: str, key: str) -> bool:
@@ -30,12 +26,6 @@ def leaves_with_label(pod: Object, prefix: str, keys: Collection[str]) -> bool:
     """The plugin's Pod, or that of any other DaemonSet that is scheduled by the ready label."""
     selector = pod["spec"].get("nodeSelector", ()) if is_daemon(pod) else ()
     return any(is_plugin_of(pod, prefix, key) or driver_label(prefix, key) in selector for key in keys)
-
-
-def is_pod_ready(pod: Object) -> bool:
-    conditions = pod.get("status", {}).get("conditions") or ()
-    ready = any((condition["type"], condition["status"]) == ("Ready", "True") for condition in conditions)
-    return ready and not pod["metadata"].get("deletionTimestamp")
 
 
 def allocatable(node: Object) -> set[str]:

@@ -21,12 +21,17 @@ def check_prefix(prefix: str) -> str:
     return bare
 
 
+def driver_label(prefix: str, key: str, ending: str = "ready") -> str:
+    """`key` is namespace/name."""
+    return f"{prefix}/{key.replace('/', '.')}.{ending}"
+
+
 def ready_label(prefix: str, driver: DriverOutcome) -> str:
-    return f"{prefix}/{driver.namespace}.{driver.name}.ready"
+    return driver_label(prefix, driver.key)
 
 
 def version_label(prefix: str, driver: DriverOutcome) -> str:
-    return f"{prefix}/{driver.namespace}.{driver.name}.version.ready"
+    return driver_label(prefix, driver.key, "version.ready")
 
 
 def running_version(driver: DriverOutcome) -> str:

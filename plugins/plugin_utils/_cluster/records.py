@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 
 from ...module_utils._codec import decode, dumps, encode
 from ...module_utils._errors import KmodError
+from .._models import PAUSED
 from .client import Backoff, Client, ConflictError, ForbiddenError, NotFoundError, Object, Ref
 from .names import dns_safe
 from .ownership import Owned, Owner
 
-PAUSED = "cluster.x-k8s.io/paused"
 RECORD_LABEL = "baremetal.kmod/record"
 FORMAT = 1
 _RECREATIONS_KEPT = 16

@@ -12,6 +12,7 @@ from ...module_utils._errors import KmodError
 from .. import _spec
 from .._cluster import Client, cordons, devices, drain
 from .._cluster.client import Object, Ref
+from .._cluster.labels import driver_label
 from .._outcome import Outcome
 from .._waiting import attempts, check_interrupt
 from .freeing import Freeing
@@ -75,7 +76,7 @@ class Draining(Freeing):
         for key in keys:
             given = self.policy.resources_of(key)
             resources.update(given if given is not None else offered if key in plugged else ())
-        labels = [devices.driver_label(self.options.label_prefix, key, end) for key in keys for end in _LABEL_ENDINGS]
+        labels = [driver_label(self.options.label_prefix, key, end) for key in keys for end in _LABEL_ENDINGS]
         return drain.Uses(resources, labels, [driver.dra.driver_name for driver in drivers if driver.dra])
 
     def _evictees(self, client: Client, pods: list[Object], uses: drain.Uses, observed: Observed) -> list[Object]:

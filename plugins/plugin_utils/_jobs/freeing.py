@@ -10,6 +10,7 @@ from ...module_utils._drivers.state import name_of
 from ...module_utils._errors import KmodError
 from .._cluster import devices, drain
 from .._cluster.client import Object
+from .._cluster.labels import driver_label
 from .._outcome import Outcome
 from .impact import Impact
 from .options import Options
@@ -34,9 +35,7 @@ class Freeing:
         if node is None or not keys:
             return any(key in self.frozen for key in keys)
         self.users_leave = bool(self._leavers(keys))
-        return self.users_leave or any(
-            key in self.frozen or devices.driver_label(prefix, key) in node.labels for key in keys
-        )
+        return self.users_leave or any(key in self.frozen or driver_label(prefix, key) in node.labels for key in keys)
 
     def turn_of(self) -> Collection[str] | None:
         """In a rollout, the drivers of its input."""

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ...module_utils._errors import KmodError
-from .._cluster import cordons, devices
+from .._cluster import cordons
 from .._cluster.client import Ref
+from .._cluster.labels import driver_label
 from .._cluster.nodes import NODES
 from .._outcome import Outcome
 from .._waiting import PACE, InterruptError, check_interrupt, interrupts_deferred, is_interrupted
@@ -170,7 +171,7 @@ class Rollout:
         """Also of Nodes outside this run, as under --limit, that have one of its drivers."""
         client, prefix = self.turn.connect(), self.turn.options.label_prefix
         hosts = {node: host for host, node in fleet.items()}
-        labels = {devices.driver_label(prefix, driver.key) for driver in self.turn.spec.drivers}
+        labels = {driver_label(prefix, driver.key) for driver in self.turn.spec.drivers}
         found = {}
         for node in client.list_objects(NODES) if client else ():
             metadata, why = node["metadata"], cordons.why_unavailable(node)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...module_utils._errors import KmodError
 from .. import _spec
-from .._cluster import Client, cordons, devices, drain
+from .._cluster import Client, cordons, devices, drain, plugin_pods
 from .._cluster.client import Object, OutageError, Ref
+from .._cluster.secrecy import redacted
 from .._waiting import attempts
 from .rollout_policy import RolloutPolicy
 
@@ -40,6 +42,9 @@ class Service:
             if not lack:
                 return
             problem = OutOfServiceError(f"{lack} after {self.policy.ready_timeout} s", key)
+        if isinstance(problem, OutOfServiceError):
+            more = [line for driver in drivers if driver.key == problem.key for line in self._explanation(driver)]
+            raise OutOfServiceError("\n".join((str(problem), *more)), problem.key)
         raise problem
 
     def _lack(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> tuple[str, str]:
@@ -58,15 +63,19 @@ class Service:
 
     def _plugin_lack(self, driver: _spec.Driver, pods: list[Object]) -> str:
         own = [pod for pod in pods if devices.is_plugin_of(pod, self.prefix, driver.key)]
-        if not (driver.device_plugin or driver.dra) or any(map(devices.is_pod_ready, own)):
+        if not (driver.device_plugin or driver.dra) or any(map(plugin_pods.is_serving, own)):
             return ""
-        if not own:
-            return "its plugin has no Pod"
-        status = own[0].get("status", {})
-        containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-        reasons = [one["state"]["waiting"].get("reason") for one in containers if "waiting" in one.get("state", ())]
-        state = ", ".join(filter(None, reasons)) or status.get("phase")
-        return f"its plugin's Pod {drain.title(own[0])} is not ready ({state})"
+        return "its plugin is not ready" if own else "its plugin has no Pod"
+
+    def _explanation(self, driver: _spec.Driver) -> list[str]:
+        """Of a Pod of its plugin that does not serve."""
+        secrets = [each["metadata"]["name"] for each in driver.resources if each["kind"] == "Secret"]
+        with contextlib.suppress(KmodError):
+            for pod in drain.pods_on(self.client, self.node):
+                if devices.is_plugin_of(pod, self.prefix, driver.key) and not plugin_pods.is_serving(pod):
+                    lines = (plugin_pods.explain(pod), *plugin_pods.evidence(self.client, pod, secrets))
+                    return [redacted(line, [*driver.resources, pod]) for line in lines]
+        return []
 
     def _device_lack(self, driver: _spec.Driver, node: Object, mark: cordons.Mark, whole: bool) -> str:
         offered, expected = devices.allocatable(node), self.policy.resources_of(driver.key)

@@ -141,7 +141,10 @@ class Turn:
                 replace(driver, failed=True, message=str(error)) if driver.key == error.key else driver
                 for driver in announced.drivers
             )
-            outcome = also_failed(replace(announced, drivers=drivers), str(error))
+            again = str(error) in announced.message
+            outcome = also_failed(
+                replace(announced, drivers=drivers), "the rollback did not help" if again else str(error)
+            )
             if self.undo:
                 return self.back(outcome, error.key)
             return self._left_closed(self._not_ready(outcome, error.key), done)

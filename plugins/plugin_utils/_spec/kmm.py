@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._models import RegistryTLS
+from .._models import PAUSED, RegistryTLS
 from .mappings import LITERAL, REGEXP, check_files_to_sign, check_pattern, inherit
 from .model import DEFAULT_DIR_NAME, DEFAULT_NAMESPACE, Build, Driver, KernelMapping, Loader, Sign
 from .modprobe import ARGS, Invocation, named_invocation, parameter_list, raw_invocation
@@ -16,7 +16,6 @@ from .tolerations import TOLERATIONS
 from .workloads import carried_annotations, workload_shapes
 
 GROUP = "kmm.sigs.x-k8s.io"
-PAUSED = "cluster.x-k8s.io/paused"
 
 _ONE, _MANY = "inTreeModuleToRemove", "inTreeModulesToRemove"
 _UNUSED_METADATA = """

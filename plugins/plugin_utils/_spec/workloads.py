@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .._models import PAUSED
 from .model import Container, Dra, KubernetesObject, Workload
 from .names import DNS_LABEL, OBJECT_NAME, PULL_POLICY
 from .problems import shown
@@ -20,7 +21,7 @@ _VOLUME_SOURCES = """
 """
 _BOOKKEEPING = (
     "kubectl.kubernetes.io/last-applied-configuration",
-    "cluster.x-k8s.io/paused",
+    PAUSED,
     "meta.helm.sh/",
     "helm.sh/",
     "argocd.argoproj.io/",

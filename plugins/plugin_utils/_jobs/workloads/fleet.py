@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from ....module_utils._errors import KmodError
 from ..._cluster.client import Client, NotFoundError, Object, Ref
+from ..._cluster.labels import driver_label
 from ..._cluster.ownership import Owner
 from ..._cluster.sync import THREADS
 from .claims import Claim, Settings
-from .manifests import SERVES, node_label
+from .manifests import SERVES
 from .results import Results
 
 
@@ -23,7 +24,7 @@ class Fleet:
     labels: dict[str, dict[str, str]]  # by Node
 
     def label(self, suffix: str) -> str:
-        return node_label(self.settings.prefix, self.owner, suffix)
+        return driver_label(self.settings.prefix, f"{self.owner.namespace}/{self.owner.name}", suffix)
 
     def carrying(self, suffix: str) -> set[str]:
         label = self.label(suffix)

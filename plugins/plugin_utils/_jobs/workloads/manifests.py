@@ -10,6 +10,7 @@ from ....module_utils._codec import fingerprint
 from ....module_utils._drivers.layout import gate_path
 from ..._cluster.client import Object
 from ..._cluster.cordons import ROLLOUT_KEY
+from ..._cluster.labels import driver_label
 from ..._cluster.names import dns_safe
 from ..._cluster.objects import APPLIED
 from ..._cluster.ownership import Owner
@@ -60,10 +61,6 @@ _DRA = _Role(
 )
 
 
-def node_label(prefix: str, owner: Owner | Driver, suffix: str) -> str:
-    return f"{prefix}/{owner.namespace}.{owner.name}.{suffix}"
-
-
 def needs_target_label(driver: Driver) -> bool:
     """With no ready label to go by, only a label of its own can tell the scheduler where the hardware is."""
     return driver.loader is None and bool(driver.hardware) and bool(driver.device_plugin or driver.dra)
@@ -106,9 +103,9 @@ def daemonset(driver: Driver, prefix: str) -> Object | None:
 
 def _placement(driver: Driver, prefix: str) -> Object:
     if driver.loader is None:
-        target = {node_label(prefix, driver, "device-plugin-target"): ""} if needs_target_label(driver) else {}
+        target = {driver_label(prefix, driver.key, "device-plugin-target"): ""} if needs_target_label(driver) else {}
         return _given(nodeSelector={**driver.selector, **target})
-    ready, version = node_label(prefix, driver, "ready"), node_label(prefix, driver, "version.ready")
+    ready, version = driver_label(prefix, driver.key, "ready"), driver_label(prefix, driver.key, "version.ready")
     if driver.version:
         return {"nodeSelector": {ready: "", version: driver.version}}
     # Or a Node would run two plugins once the driver is given a version.
