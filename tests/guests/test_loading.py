@@ -70,7 +70,7 @@ def test_in_tree_modules_are_replaced_or_given_parameters_and_come_back_as_they_
     assert guest.run("cd /sys/module/brd/parameters; cat rd_nr rd_size").stdout == "1\n64\n"
 
 
-def test_a_build_that_the_kernel_would_refuse_is_refused_before_any_unload(guest, controller, tmp_path):
+def test_a_build_that_the_kernel_would_refuse_is_refused_before_any_unload_unless_forced(guest, controller, tmp_path):
     controller.succeed(nic("v1"))
     instance = guest.run("stat -c %i /sys/module/lab_nic").stdout
     other = shutil.copytree(drivers.tree("v2", "6.12"), tmp_path / "other")
@@ -85,8 +85,13 @@ def test_a_build_that_the_kernel_would_refuse_is_refused_before_any_unload(guest
     assert "about the version of module_layout" in controller.apply(nic("v2", path=str(skewed))).message
     assert guest.run("stat -c %i /sys/module/lab_nic").stdout == instance
 
+    forced = {"load": ["-v", "--force-modversion", "-d", "/tmp/opt", "lab_nic", "val=5"], "unload": ["-r", "lab_nic"]}
+    controller.succeed(nic("v2", path=str(skewed), raw_args=forced))
+    assert device(guest).startswith("build=v2 core=v2 firmware=fw-v2 val=5")
+    instance = guest.run("stat -c %i /sys/module/lab_nic").stdout
+
     guest.run("echo 1 > /sys/module/module/parameters/sig_enforce")
-    assert "is not signed" in controller.apply(nic("v2")).message
+    assert "is not signed" in controller.apply(nic("v1")).message
     assert guest.run("stat -c %i /sys/module/lab_nic").stdout == instance
 
 
