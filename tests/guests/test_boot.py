@@ -24,6 +24,8 @@ def test_one_reboot_activates_a_staged_change_and_falls_back_from_a_bad_one(gues
     ours = guest.run(started.format("ExecMainExitTimestampMonotonic", "baremetal-kmod")).stdout
     udev = guest.run(started.format("ExecMainStartTimestampMonotonic", "systemd-udev-trigger")).stdout
     assert 0 < int(ours) < int(udev)
+    attempt = "/var/lib/baremetal-kmod/boot-attempt.json"
+    assert guest.run(f"touch {attempt}; systemctl stop baremetal-kmod; test -e {attempt}", check=False).returncode == 1
 
 
 def test_a_build_that_crashed_the_last_boot_is_not_tried_again(guest, controller):

@@ -30,8 +30,10 @@ def test_holders_are_named_and_nothing_changes(guest, controller):
 
 def test_the_nodes_own_nic_is_refused_then_swapped_detached_and_a_swap_that_loses_the_link_undoes_itself(guest, play):
     assert "it carries the SSH connection" in play("apply", namesake("virtio_net")).errors
-    swapped = play("apply", namesake("virtio_net", activate="detached"))
+    daemon = ["sh", "-c", "sleep 9999 & echo $! > /run/daemon.pid"]
+    swapped = play("apply", namesake("virtio_net", activate="detached", post_load=daemon))
     assert swapped.rc == 0, swapped.errors
+    assert guest.run("cat /proc/$(cat /run/daemon.pid)/comm").stdout == "sleep\n"
     assert guest.build_id("virtio_net") == drivers.build_id("virtio_net", "6.1", "virtio_net")
     dead = play("apply", namesake("virtio_net-dead", activate="detached"), reconnect_timeout=15)
     assert "did not reconnect within 15 s of the swap. The change was rolled back." in dead.errors

@@ -26,6 +26,7 @@ class Attempt:
 
     boot_id: str
     effects: Dict[str, str]  # by driver
+    loaded: bool = False  # they have loaded, and wait for their check
 
 
 class Boot:
@@ -53,7 +54,7 @@ class Boot:
                     if len(keys) == 1 or not self._start_first_good({key: choices[key]}, observe(node)):
                         self._try({key: None}, observe(node), early=True)
             observed = observe(node)
-        self._note_attempt(_unproven(observed.session.running, observed))
+        self._note_attempt(_unproven(observed.session.running, observed), loaded=True)
 
     def check(self) -> None:
         try:
@@ -75,7 +76,7 @@ class Boot:
     def _blame_last_boot(self) -> None:
         attempt = documents.load_if_whole(self.node, layout.BOOT_ATTEMPT, Attempt)
         if attempt and attempt.boot_id != self.node.boot_id:
-            self._record_failures(attempt.effects, Failure(_WENT_DOWN, True, self.node.boot_id))
+            self._record_failures(attempt.effects, Failure(_WENT_DOWN, True, self.node.boot_id, attempt.loaded))
         files.delete(self.node, layout.BOOT_ATTEMPT)
 
     def _trust_initramfs(self, observed: Observed) -> bool:
@@ -124,7 +125,8 @@ class Boot:
         suspects = _unproven(builds, observed) or builds
         effects = {key: build.effect(observed.kernel) for key, build in suspects.items()}
         # The second stage can be long, and a power cut in it says nothing about a build that has been good here.
-        self._note_attempt(suspects if early else _unproven({**observed.session.running, **builds}, observed))
+        waiting = _unproven({**observed.session.running, **builds}, observed)
+        self._note_attempt(suspects if early else waiting, loaded=not early)
         try:
             change = plan(_goals(choice, observed, early), observed, Policy(at_boot=True, early_boot=early))
             guard.check_unloads(self.node, change, observed, local=not early)
@@ -173,12 +175,12 @@ class Boot:
         except KmodError as error:
             self._complain(str(error))
 
-    def _note_attempt(self, builds: Dict[str, Build]) -> None:
+    def _note_attempt(self, builds: Dict[str, Build], loaded: bool = False) -> None:
         effects = {key: build.effect(self.node.kernel) for key, build in builds.items()}
         # A full or read-only disk must not keep a driver from loading.
         with contextlib.suppress(OSError):
             if effects:
-                documents.save(self.node, layout.BOOT_ATTEMPT, Attempt(self.node.boot_id, effects))
+                documents.save(self.node, layout.BOOT_ATTEMPT, Attempt(self.node.boot_id, effects, loaded))
             elif self.node.exists(layout.BOOT_ATTEMPT):
                 files.delete(self.node, layout.BOOT_ATTEMPT)
                 files.sync(self.node, layout.STORE)
@@ -201,7 +203,8 @@ def _is_last_hope(key: str, build: Build, known: Sequence[Build], observed: Obse
     sat_out_a_boot = failure is not None and failure.noted_in != observed.session.boot_id
     others = any(not state.crashed(key, one, kernel) for one in known)
     in_tree = any(one.name == build.main for one in state.displaced)
-    return sat_out_a_boot and build.effect(kernel) in state.proven and not others and not in_tree
+    has_loaded = build.effect(kernel) in state.proven or (failure is not None and failure.had_loaded)
+    return sat_out_a_boot and has_loaded and not others and not in_tree
 
 
 def _unproven(builds: Dict[str, Build], observed: Observed) -> Dict[str, Build]:

@@ -25,13 +25,17 @@ ConditionPathExists=!{run}
 After=systemd-remount-fs.service
 {order}
 Wants=network-pre.target
-Before=network-pre.target sysinit.target
+Before=network-pre.target sysinit.target shutdown.target
+Conflicts=shutdown.target
 
 [Service]
 Type=oneshot
 RemainAfterExit=yes
 TimeoutStartSec=15min
 ExecStart={command}
+# An orderly shutdown is no crash. The unit has to be active for that, also after a build has failed.
+ExecStop=-/bin/rm -f {attempt}
+SuccessExitStatus=1
 """
 _CHECK_TEXT = """\
 # Written by baremetal.kmod.
@@ -90,7 +94,9 @@ def uninstall(node: Node) -> None:
 
 
 def _files(node: Node) -> dict[str, Content]:
-    load = _LOAD_TEXT.format(run=layout.RUN, order=_order(node), command=command_line("boot"))
+    load = _LOAD_TEXT.format(
+        run=layout.RUN, attempt=layout.BOOT_ATTEMPT, order=_order(node), command=command_line("boot")
+    )
     check = _CHECK_TEXT.format(booting=layout.BOOTING, load=_LOAD, command=command_line("check"))
     units = {f"{UNITS}/{_LOAD}": Content.of_text(load), f"{UNITS}/{_CHECK}": Content.of_text(check)}
     links = {f"{UNITS}/{target}.wants/{unit}": Content(link=f"../{unit}") for unit, target in _WANTED_BY.items()}

@@ -178,7 +178,7 @@ class _Run:
             try:
                 changes.append(plan(goals, observed, self.request.policy))
                 self._verify(changes[-1], observed)
-                self.report.warnings += changes[-1].warnings
+                self.report.warnings += [*changes[-1].warnings, *guard.check_staging(self.node, changes[-1])]
                 self.report.warnings += guard.check_unloads(self.node, changes[-1], observed)
             except KmodError as error:
                 keys = tuple(goal.key for goal in goals if not goal.keeps_pending)

@@ -43,6 +43,7 @@ def start(node: Node, request: Request) -> None:
         # As a unit it outlives the session, and is undone at once even if it is killed.
         unit = [
             f"--unit=baremetal-kmod-{request.ticket}",
+            "--property=KillMode=process",  # a DHCP client that post_load has started must live on
             f"--property=ExecStopPost=-{bootunit.command_line('recover')}",
         ]
         result = node.run(

@@ -48,11 +48,12 @@ def goal_of(wish: Wish, observed: Observed) -> Goal:
 def _present(wish: Wish, observed: Observed) -> Tuple[Record, List[str]]:
     old, kernel = observed.state.records.get(wish.key, Record()), observed.kernel
     # A kernel for which there is nothing new keeps what it has: an older driver is better than none.
-    current = {**old.current, **wish.builds}
+    lasting = all(build.settings.persistent for build in wish.builds.values())
+    current = {**(old.current if lasting else {}), **wish.builds}
     # What ran well is worth going back to, even where the record had moved on.
     ran = running_build(wish.key, observed)
     before = {**old.current, kernel: ran} if ran and kernel in old.current else old.current
-    changed = [one for one, build in before.items() if build.effect(one) != current[one].effect(one)]
+    changed = [one for one, build in before.items() if one in current and _loads(build) != _loads(current[one])]
     if current == old.current:
         previous = old.previous
     elif kernel in changed:
@@ -73,6 +74,11 @@ def _present(wish: Wish, observed: Observed) -> Tuple[Record, List[str]]:
     return Record(current, previous, old.reverted and current == old.current), warnings
 
 
+def _loads(build: Build) -> Tuple[object, ...]:
+    """What reaches the kernel. An edit to anything else must not use up the way back."""
+    return build.payload, build.settings.modules, build.settings.parameters, build.settings.replaces
+
+
 def _will_be_stored(build: Build, wish: Wish, observed: Observed) -> bool:
     coming = {blob.digest for one in wish.builds.values() for blob in one.payload.blobs()}
     return coming.union(observed.intact).issuperset(blob.digest for blob in build.payload.blobs())
@@ -82,7 +88,10 @@ def _previous(wish: Wish, observed: Observed) -> Tuple[Record, List[str]]:
     old, name = observed.state.records.get(wish.key), name_of(wish.key)
     if old is None or for_kernel(old.current, observed.kernel) is None:
         raise KmodError(f"{name}: there is nothing to go back to: it has never been applied on this kernel.")
-    if old.reverted or wish.key in observed.state.pending:
+    staged = observed.state.next_record(wish.key)
+    if staged and staged.reverted:  # going back is done already, or waits for a reboot
+        return staged, []
+    if wish.key in observed.state.pending:
         return replace(old, reverted=True), []
     if observed.kernel not in old.previous:
         return old, [f"{name}: there is no previous build for {observed.kernel}, so it stays as it is"]
@@ -108,6 +117,8 @@ def groups(goals: Sequence[Goal], observed: Observed) -> List[List[str]]:
         holds[key] = {item for build in builds for item in _holdings(build, observed)}
         holds[key].update(path for path, owned in observed.state.files.items() if key in owned.owners)
         needs[key] = {name for build in builds for name in build.mentions()}
+        shipped = {name for build in builds for name in build.payload.modules}
+        needs[key].update([one for name in needs[key] - shipped for one in observed.in_tree.get(name, ())])
     found: List[List[str]] = []
     for first in runs:
         if any(first in group for group in found):

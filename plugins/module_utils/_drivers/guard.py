@@ -34,6 +34,21 @@ def check_unloads(node: Node, change: Change, observed: Observed, local: bool = 
     return warnings
 
 
+def check_staging(node: Node, change: Change) -> list[str]:
+    """Warns of a staged build that could boot, drive nothing, and be taken for good."""
+    unwatched = [(goal.key, goal.run) for goal in change.goals if goal.run and not goal.run.settings.health_check]
+    if not change.deferred or not unwatched:
+        return []
+    usage = Usage(node)
+    return [
+        f"{name_of(key)}: it carries {role}, and has no `health_check`. If the new build loads but leaves {interface} "
+        "dead, nothing will bring the old one back"
+        for interface, role in lifelines(node).items()
+        for key, build in unwatched
+        if build.claims() & usage.interface_modules(interface)
+    ]
+
+
 def _system_refusal(name: str, usage: Usage, vital: dict[str, str]) -> str | None:
     for point in _SYSTEM_MOUNTS:
         if point in usage.mount_points(name):

@@ -21,6 +21,7 @@ class Place:
     path: str
     content: Optional[Content] = None
     missing_folders: Tuple[str, ...] = ()  # outermost first
+    obstacle: str = ""  # a file where one of its folders should be
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Observed:
         return running + [build for kernel, build in self.state.builds_of(key) if kernel in (self.kernel, ANY_KERNEL)]
 
     def drivers(self) -> List[str]:
-        return sorted({*self.state.drivers(), *self.session.running})
+        return sorted({*self.state.drivers(), *self.state.failures, *self.session.running})
 
 
 Wanted = Iterable[Tuple[str, str, Build]]  # key, kernel, build
@@ -142,11 +143,13 @@ def _paths(key: str, target: str, build: Build, kernel: str) -> Iterator[str]:
 def _places(node: Node, paths: Set[str]) -> Dict[str, Place]:
     folders = {folder: node.real(folder) for folder in map(os.path.dirname, paths)}
     missing = {real: _missing_folders(node, real) for real in folders.values()}
+    nearest = {real: os.path.dirname(lacking[0]) if lacking else real for real, lacking in missing.items()}
+    obstacles = {real: "" if os.path.isdir(node.at(path)) else path for real, path in nearest.items()}
     places = {}
     for path in paths:
         folder = folders[os.path.dirname(path)]
         real = os.path.join(folder, os.path.basename(path))
-        places[path] = places[real] = Place(real, files.describe(node, real), missing[folder])
+        places[path] = places[real] = Place(real, files.describe(node, real), missing[folder], obstacles[folder])
     return places
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from .goals import is_stored
+from .layout import STATE_COPIES
 from .observed import Observed
 from .state import for_kernel, name_of
 
@@ -16,6 +17,9 @@ def reboot_risks(observed: Observed) -> tuple[list[str], list[str]]:
     drivers = sorted(observed.state.drivers())
     if drivers and not observed.systemd:
         risks.append("the node has no systemd, so nothing loads its drivers at boot")
+    if len(observed.damage) == len(STATE_COPIES):
+        risks.append("the node's record is damaged")
+    risks += [f"{name_of(key)} runs, but has no record" for key in observed.session.running if key not in drivers]
     likely = observed.kernels[observed.kernels.index(observed.kernel) :]
     for key in drivers:
         for kernel in observed.kernels:

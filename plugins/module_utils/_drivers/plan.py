@@ -79,7 +79,8 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     started = [
         key for key in new if any(spec.claimed and name in entering for name, spec in swap.order.by_driver[key].items())
     ]
-    unchecked = [key for key in new if key in started or key in observed.session.unchecked]
+    doubted = {*started, *observed.session.unchecked, *observed.session.stuck}
+    unchecked = [key for key in new if key in doubted or _post_load_is_new(old.get(key), new[key])]
     changed = [
         key for key in new if key not in old or old[key].effect(observed.kernel) != new[key].effect(observed.kernel)
     ]
@@ -242,6 +243,10 @@ def _defer(goals: Sequence[Goal], state: State, observed: Observed, policy: Poli
         pending[goal.key] = Pending(goal.record, observed.session.boot_id)
     change = plan_records(goals, replace(state, records=observed.state.records, pending=pending), observed)
     return replace(change, deferred=True)
+
+
+def _post_load_is_new(old: Build | None, new: Build) -> bool:
+    return old is not None and old.settings.post_load != new.settings.post_load
 
 
 def _before_unloading(

@@ -39,6 +39,11 @@ def own(
     changes = FileChanges(state)
     for path, (content, names) in wanted.items():
         place, known = observed.place(path), files.get(path)
+        if place.obstacle:
+            raise KmodError(
+                f"{name_of(names[0])}: {path} needs a folder where the node has the file {place.obstacle}. "
+                "If that file is the driver's own, remove the driver first."
+            )
         if place.content and not (place.content.digest or place.content.link):
             raise KmodError(
                 f"{name_of(names[0])}: {path} is a folder or a device on the node, so no file can go there."

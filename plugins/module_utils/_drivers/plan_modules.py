@@ -19,11 +19,11 @@ class Swap:
         self.observed = observed
         self._old, self._new, self._keys = old, new, keys
         self.order = LoadOrder(new)
-        self._check_availability()
         self._old_specs = {name: spec for build in old.values() for name, spec in specs_of(build).items()}
         self._replaced = [
             name for build in new.values() for name in build.settings.replaces if name not in self.order.specs
         ]
+        self._check_availability()
         self.leaving = self._holders_first(self._with_dependants(self._unwanted()))
         self.entering = [spec for spec in self.order.specs.values() if self._must_load(spec)]
 
@@ -49,7 +49,7 @@ class Swap:
         observed = self.observed
         known = {one.name for one in observed.state.displaced} | set(observed.session.brought)
         known.update(name for name, spec in self._old_specs.items() if spec.claimed)
-        found = [*self.leaving, *(spec.name for spec in self.order.specs.values() if spec.claimed and not spec.digest)]
+        found = [*self.leaving, *(name for name, spec in reversed(list(self.order.specs.items())) if spec.claimed)]
         return observed.state.displaced + tuple(
             Displaced(name, observed.kernel, observed.loaded[name].values)
             for name in dict.fromkeys(found)
@@ -101,6 +101,12 @@ class Swap:
                     raise KmodError(
                         f"{name_of(key)}: {spec.name} is built into the kernel, so it cannot be reloaded with "
                         f"parameters. Put {spec.name}.{spec.parameters[0]} on the kernel's command line."
+                    )
+                beneath = () if spec.digest or spec.optional else observed.in_tree.get(spec.name, ())
+                for name in sorted(set(beneath) & set(self._replaced)):
+                    raise KmodError(
+                        f"{name_of(key)}: needs the in-tree {spec.name}, which cannot load without {name}. "
+                        f"Take {name} out of `replaces`."
                     )
                 known = (spec.name in group for group in (observed.in_tree, observed.built_in, observed.loaded))
                 if not spec.digest and not spec.optional and not any(known):

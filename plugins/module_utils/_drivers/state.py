@@ -93,6 +93,7 @@ class Failure:
     reason: str
     crashed: bool = False
     noted_in: str = ""  # a boot ID
+    had_loaded: bool = False  # the node went down only after the load had succeeded
 
 
 @dataclass(frozen=True)

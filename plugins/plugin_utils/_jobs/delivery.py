@@ -16,7 +16,8 @@ from ...module_utils._drivers.converge import Report, Request, Result
 from ...module_utils._drivers.detached import Progress
 from ...module_utils._drivers.goals import Wish, builds_in
 from ...module_utils._drivers.observed import Observed
-from ...module_utils._drivers.plan import is_settled, standing_warnings
+from ...module_utils._drivers.plan import has_work, is_settled, standing_warnings
+from ...module_utils._drivers.state import name_of
 from ...module_utils._errors import KmodError
 from .._images import Images
 from .link import CutShortError, Link, UnreachableError
@@ -82,9 +83,9 @@ class Delivery:
             if self.options.dry:
                 raise
             if any(wish.activate == "detached" for wish in wishes):
-                return self._follow(request, Report())
-            return self._recover(request, error)
-        return self._follow(request, report) if report.must_detach else report
+                return self._follow(request, observed, Report())
+            return self._recover(request, observed, error)
+        return self._follow(request, observed, report) if report.must_detach else report
 
     def _call(self, request: Request) -> Report:
         answer = self.link.call(Call("converge", request, self.options.timeout), self.options.dry)
@@ -102,18 +103,19 @@ class Delivery:
             self.images.pack(blobs, archive)
             return self.link.send(archive)
 
-    def _recover(self, request: Request, cause: KmodError) -> Report:
+    def _recover(self, request: Request, before: Observed, cause: KmodError) -> Report:
         """The node may be between two drivers, so this does not wait for the next run."""
         self.link.reconnect()
         report = self._call(Request())
-        keys = tuple(wish.key for wish in request.wishes)
-        if report.observed and is_settled(request.wishes, report.observed, request.policy):
-            report.results.append(Result(keys, ("complete the change, though its answer was lost",)))
-        elif not report.error:
-            report.error = f"the run on the node was cut short, and the node is as it was before it: {cause}"
+        for wish in request.wishes:
+            if report.error or report.observed is None or has_work([wish], report.observed, request.policy):
+                error = f"the run on the node was cut short, and what it had not completed is undone: {cause}"
+                report.results.append(Result((wish.key,), error=error))
+            elif has_work([wish], before, request.policy):
+                report.results.append(Result((wish.key,), (f"change {name_of(wish.key)}; the answer was lost",)))
         return report
 
-    def _follow(self, request: Request, staged: Report) -> Report:
+    def _follow(self, request: Request, before: Observed, staged: Report) -> Report:
         patience = self.options.reconnect_timeout + self.options.timeout + _SLACK
         answer, heard = "", time.monotonic()
         while time.monotonic() - heard < patience:
@@ -129,7 +131,7 @@ class Delivery:
             if progress.report:
                 return replace(progress.report, upkeep=staged.upkeep + progress.report.upkeep)
             if progress.lost:
-                return self._recover(request, KmodError("the detached swap ended without a report"))
+                return self._recover(request, before, KmodError("the detached swap ended without a report"))
         raise UnreachableError(
             f"the node has not answered for {patience} s since its detached swap began. Unconfirmed, the swap undoes "
             "itself; if the node stays away, the old driver did not bring its link back."

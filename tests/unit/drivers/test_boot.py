@@ -306,3 +306,45 @@ def test_a_removal_can_wait_for_a_reboot_too(rig, machine):
     machine.use("lab_nic")
     outcome = rig.succeed({"name": "lab_nic"}, state="absent", activate="reboot", reboot=True)
     assert (outcome.drivers[0].state, (machine.running(), machine.files())) == ("absent", stock)
+
+
+def test_going_back_at_a_reboot_is_not_cancelled_by_asking_twice(rig, machine):
+    rig.succeed(rig.nic("v1"))
+    rig.succeed(rig.nic("v2"))
+    for _ in range(2):
+        (driver,) = rig.succeed({"name": "lab_nic"}, state="previous", activate="reboot").drivers
+        assert (driver.state, driver.wanted.version) == ("reboot-pending", "v1")
+    rig.succeed({"name": "lab_nic"}, state="previous", activate="reboot", reboot=True)
+    assert (nic_build(machine), rig.link.reboots) == ("v1", 1)
+
+
+def test_a_node_whose_record_is_lost_is_not_safe_to_reboot(rig, machine):
+    rig.succeed(rig.nic("v1"))
+    shutil.rmtree(machine.at(layout.STORE))
+    assert rig.apply(state="query").reboot.reasons == ("lab_nic runs, but has no record",)
+
+
+def test_a_first_boot_of_a_kernel_that_ends_before_the_check_does_not_ban_the_only_build(two_kernels):
+    machine = two_kernels.machine
+    two_kernels.succeed(two_kernels.nic("v1"))
+    machine.power_on(NEXT_KERNEL)
+    Boot(machine.node()).load()
+    for _ in range(2):
+        machine.boot()
+    assert nic_build(machine) == "v1"
+
+
+def test_a_driver_that_stops_being_persistent_leaves_every_kernels_boot(two_kernels):
+    two_kernels.succeed(two_kernels.nic("v1"))
+    assert not two_kernels.succeed(two_kernels.nic("v2", persistent=False)).reboot.safe
+    two_kernels.machine.boot(NEXT_KERNEL, COLDPLUG)
+    assert nic_build(two_kernels.machine) == "in-tree"
+
+
+def test_pruning_forgets_a_first_install_that_failed_at_boot(rig, machine):
+    rig.link.coldplug = COLDPLUG
+    machine.run(["modprobe", "lab_nic"])
+    stock = machine.files()
+    assert rig.apply(rig.nic("fails", activate="reboot"), reboot=True).failed
+    rig.succeed(state="absent", prune=True)
+    assert machine.files() == stock

@@ -90,3 +90,8 @@ def test_a_folder_in_the_way_is_refused(rig, machine):
 def test_a_bad_firmware_path_is_refused(rig, path):
     with pytest.raises(Exception, match="firmware_path"):
         rig.apply(rig.nic("v1"), firmware_path=path)
+
+
+def test_a_file_where_a_folder_is_needed_is_named(rig, machine):
+    machine.write("/lib/firmware/lab/more", "a file")
+    assert "needs a folder where the node has the file /usr/lib/firmware/lab/more." in rig.apply(rig.nic("v1")).message

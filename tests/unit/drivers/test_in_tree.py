@@ -112,3 +112,24 @@ def test_removal_alone_lasts_across_a_boot_and_is_undone(machine):
     assert not machine.modules
     assert run(["lab_rdma", "lab_nic", "not_here"], "restored")
     assert (machine.running(), machine.files()) == before
+
+
+def test_an_adopted_dkms_build_runs_again_after_removal(rig, machine):
+    machine.write("/lib/firmware/lab/nic.bin", "v1")
+    for name in ("lab_core", "lab_nic"):
+        content = (rig.tree("v1") / f"opt/lib/modules/{KERNEL}/{name}.ko").read_bytes()
+        machine.write(f"/lib/modules/{KERNEL}/updates/dkms/{name}.ko", content)
+    machine.run(["depmod", "-a", KERNEL])
+    machine.run(["modprobe", "lab_nic"])
+    before = machine.running(), machine.files()
+    rig.succeed(rig.nic("v1"))
+    assert rig.kernel_commands() == []
+    rig.succeed(rig.nic("v2"))
+    rig.succeed(rig.nic("v2"), state="absent")
+    assert (machine.running(), machine.files()) == before
+
+
+def test_replacing_what_a_needed_in_tree_module_stands_on_is_refused(rig, machine):
+    assert "Take mdio out of `replaces`" in rig.apply({"name": "lab_nic", "replaces": ["mdio"]}).message
+    assert "Take mdio out" in rig.apply({"name": "lab_rdma"}, rig.driver("lab_solo", "v1", replaces=["mdio"])).message
+    assert machine.modules == {}

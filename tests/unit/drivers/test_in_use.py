@@ -140,3 +140,9 @@ def test_a_detached_swap_undoes_itself_when_the_controller_stays_away(rig, machi
     outcome = rig.apply(rig.nic("v2", activate="detached"), reconnect_timeout=1)
     assert "did not reconnect within 1 s" in outcome.message and outcome.drivers[0].state == "rolled-back"
     assert (machine.running(), machine.files()) == before
+
+
+def test_staging_the_nodes_own_nic_with_no_health_check_warns(rig, machine):
+    route_by_default(machine)
+    assert "has no `health_check`" in rig.succeed(rig.nic("v2", activate="reboot")).warnings[0]
+    assert rig.succeed(rig.nic("v2", activate="reboot", health_check=["true"])).warnings == ()

@@ -201,9 +201,12 @@ def test_a_run_that_dies_is_undone_at_once_by_the_controller(rig, machine):
             raise CutShortError("Killed") from None
 
     rig.link.call = dying
-    outcome = rig.apply(rig.nic("v2", post_load=["die"]))
-    assert "cut short" in outcome.message and machine.running() == before
-    assert (outcome.drivers[0].ready, outcome.drivers[0].running.version) == (True, "v1")
+    outcome = rig.apply({"name": "mdio"}, rig.nic("v2", post_load=["die"]))
+    assert "cut short" in outcome.message and machine.running()["lab_nic"] == before["lab_nic"]
+    assert [(one.failed, one.ready, one.running.version) for one in outcome.drivers] == [
+        (False, True, ""),
+        (True, True, "v1"),
+    ]
 
 
 def test_two_runs_at_once_do_not_interleave(rig, machine):
@@ -223,3 +226,22 @@ def test_two_runs_at_once_do_not_interleave(rig, machine):
     for run in runs:
         run.join(30)
     assert (order, machine.running()["lab_nic"][2]) == (["first", "second"], ["v2"])
+
+
+def test_an_incomplete_rollback_is_not_forgotten_until_the_commands_pass(rig, machine):
+    entry = rig.nic("v1", post_load=["up"])
+    machine.programs["up"] = lambda: Result(0, "")
+    rig.succeed(entry)
+    machine.programs["up"] = lambda: Result(1, "")
+    assert rig.apply(rig.nic("v2", post_load=["up"])).drivers[0].state == "reboot-needed"
+    assert rig.apply(entry).drivers[0].ready is False
+    machine.programs["up"] = lambda: Result(0, "")
+    assert rig.succeed(entry).drivers[0].ready
+
+
+def test_a_new_post_load_runs_at_once_and_does_not_use_up_the_way_back(rig):
+    rig.succeed(rig.nic("v1"))
+    rig.succeed(rig.nic("v2"))
+    assert "post_load (false) failed" in rig.apply(rig.nic("v2", post_load=["false"])).message
+    rig.succeed(rig.nic("v2", post_load=["true"]))
+    assert rig.succeed(rig.nic("v2"), state="previous").drivers[0].running.version == "v1"
