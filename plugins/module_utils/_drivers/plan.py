@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Iterable, Mapping, Optional, Sequence
+from typing import Optional, Sequence
 
 from .._errors import KmodError
 from . import agent_units, documents, gates, layout
 from .fitness import check_fitness
 from .goals import Goal, Wish, bystander, goal_of, groups, is_stored
 from .handshake import AwaitController
-from .kernel_steps import HealthCheck, Hook
 from .observed import Observed
+from .plan_commands import after_loading, before_unloading, post_load_is_new
 from .plan_files import FileChanges, plan_class_path, plan_firmware, put
 from .plan_initramfs import plan_initramfs
 from .plan_modules import Swap
 from .plan_rules import plan_rules
+from .plan_state import forgiving, save, trimmed, with_records
 from .standing import running_build
-from .state import Agent, Build, Pending, Session, State, is_driver, name_of
+from .state import Agent, Build, Pending, Session, State, name_of
 from .steps import Step
 
 
@@ -72,7 +73,7 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     for key, build in new.items():
         _check_build(key, build, observed, policy)
     swap = Swap(old, new, keys, observed)
-    state = replace(_with_records(goals, observed.state, policy), displaced=swap.displaced())
+    state = replace(with_records(goals, observed.state, policy.retry_failed), displaced=swap.displaced())
     if swap.leaving and any(goal.activate == "reboot" for goal in goals):
         return _defer(goals, state, observed, policy)
 
@@ -81,17 +82,17 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
         key for key in new if any(spec.claimed and name in entering for name, spec in swap.order.by_driver[key].items())
     ]
     doubted = {*started, *observed.session.unchecked, *observed.session.stuck}
-    unchecked = [key for key in new if key in doubted or _post_load_is_new(old.get(key), new[key])]
+    unchecked = [key for key in new if key in doubted or post_load_is_new(old.get(key), new[key])]
     changed = [
         key for key in new if key not in old or old[key].effect(observed.kernel) != new[key].effect(observed.kernel)
     ]
-    firmware = plan_firmware(new, keys, _trimmed(state), observed)
+    firmware = plan_firmware(new, keys, trimmed(state), observed)
     if policy.early_boot:
         initramfs = FileChanges(firmware.state)
     else:
         proven = {*state.proven, *(build.effect(observed.kernel) for build in new.values())}
         initramfs = plan_initramfs(
-            _trimmed(_forgive(replace(firmware.state, proven=tuple(proven)), new, observed)), observed
+            trimmed(forgiving(replace(firmware.state, proven=tuple(proven)), new, observed)), observed
         )
     state = initramfs.state
     running = {**{key: build for key, build in observed.session.running.items() if key not in keys}, **new}
@@ -105,10 +106,10 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     # modprobe finds the in-tree module only once our copy under /lib/modules is gone. A build that is new goes
     # into the initramfs only once it has proved itself.
     steps += initramfs.steps if restores else []
-    hooks = _before_unloading(keys, old, new, swap.leaving)
+    hooks = before_unloading(keys, old, new, swap.leaving)
     steps += [replace(hook, opposite=(), may_fail=True) for hook in hooks] if policy.early_boot else hooks
     steps += [*swap.unloads(), *firmware.steps, *class_path_steps, *swap.loads(), *restores, *releases]
-    steps += [] if policy.early_boot else _after_loading(new, started, unchecked, changed)
+    steps += [] if policy.early_boot else after_loading(new, started, unchecked, changed)
     if swap.leaving and any(goal.activate == "detached" for goal in goals):
         steps.append(AwaitController(policy.reconnect_timeout))
     steps += [] if restores else initramfs.steps
@@ -127,13 +128,13 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
         steps += put(layout.SESSION, documents.seal(session), observed)
     warnings = (*(line for goal in goals for line in goal.warnings), *firmware.warnings, *initramfs.warnings)
     loads = tuple(key for key, build in new.items() if build.main in entering)
-    return Change(tuple(goals), (*steps, *_save(state, observed)), warnings, loads)
+    return Change(tuple(goals), (*steps, *save(state, observed)), warnings, loads)
 
 
 def plan_records(goals: Sequence[Goal], state: State, observed: Observed) -> Change:
     """Stores a state, with the initramfs that goes with it, and leaves the running kernel alone."""
-    initramfs = plan_initramfs(_trimmed(state), observed)
-    return Change(tuple(goals), (*initramfs.steps, *_save(initramfs.state, observed)), tuple(initramfs.warnings))
+    initramfs = plan_initramfs(trimmed(state), observed)
+    return Change(tuple(goals), (*initramfs.steps, *save(initramfs.state, observed)), tuple(initramfs.warnings))
 
 
 def has_work(wishes: Sequence[Wish], observed: Observed, policy: Policy) -> bool:
@@ -185,48 +186,6 @@ def _check_build(key: str, build: Build, observed: Observed, policy: Policy) -> 
         )
 
 
-def _with_records(goals: Sequence[Goal], state: State, policy: Policy) -> State:
-    records, pending, failures = dict(state.records), dict(state.pending), dict(state.failures)
-    for goal in goals:
-        records.pop(goal.key, None)
-        if goal.record:
-            records[goal.key] = goal.record
-        if not goal.keeps_pending:
-            pending.pop(goal.key, None)
-            if policy.retry_failed or not goal.keeps_failures:
-                failures.pop(goal.key, None)
-    return replace(state, records=records, pending=pending, failures=failures)
-
-
-def _forgive(state: State, builds: Mapping[str, Build], observed: Observed) -> State:
-    """A build that runs well now has not failed."""
-    failures = {}
-    for key, known in state.failures.items():
-        good = builds[key].effect(observed.kernel) if key in builds else None
-        failures[key] = {effect: failure for effect, failure in known.items() if effect != good}
-    return replace(state, failures={key: known for key, known in failures.items() if known})
-
-
-def _trimmed(state: State) -> State:
-    """Without what no record refers to any more."""
-    kept = [pair for key in state.drivers() for pair in state.builds_of(key)]
-    records = [*state.records.values(), *(one.record for one in state.pending.values())]
-    claims = {name for record in records if record for build in record.current.values() for name in build.claims()}
-    return replace(
-        state,
-        displaced=tuple(one for one in state.displaced if one.name in claims),
-        proven=tuple(sorted({build.effect(kernel) for kernel, build in kept} & set(state.proven))),
-        agent=state.agent if any(map(is_driver, state.drivers())) else Agent(),
-    )
-
-
-def _save(state: State, observed: Observed) -> list[Step]:
-    content = None if state == State() else documents.seal(state)
-    return (
-        [] if state == observed.state else [step for at in layout.STATE_COPIES for step in put(at, content, observed)]
-    )
-
-
 def _defer(goals: Sequence[Goal], state: State, observed: Observed, policy: Policy) -> Change:
     pending = dict(state.pending)
     for goal in (goal for goal in goals if not goal.keeps_pending):
@@ -248,39 +207,3 @@ def _defer(goals: Sequence[Goal], state: State, observed: Observed, policy: Poli
         pending[goal.key] = Pending(goal.record, observed.session.boot_id)
     change = plan_records(goals, replace(state, records=observed.state.records, pending=pending), observed)
     return replace(change, deferred=True)
-
-
-def _post_load_is_new(old: Build | None, new: Build) -> bool:
-    return old is not None and old.settings.post_load != new.settings.post_load
-
-
-def _before_unloading(
-    keys: Iterable[str], old: Mapping[str, Build], new: Mapping[str, Build], leaving: list[str]
-) -> list[Hook]:
-    steps = []
-    for key in reversed(list(keys)):
-        builds = [build for build in (new.get(key), old.get(key)) if build]
-        if any(build.claims() & set(leaving) for build in builds):
-            # The new commands come first, so that adding a pre_unload can free a module that is in use.
-            commands = next((build.settings.pre_unload for build in builds if build.settings.pre_unload), ())
-            opposite = old[key].settings.post_load if key in old else ()
-            if commands and not opposite:
-                opposite = builds[0].settings.post_load
-            if commands or opposite:
-                steps.append(Hook(name_of(key), "pre_unload", commands, opposite))
-    return steps
-
-
-def _after_loading(
-    new: Mapping[str, Build], started: list[str], unchecked: list[str], changed: list[str]
-) -> list[Step]:
-    steps: list[Step] = []
-    for key, build in new.items():
-        settings = build.settings
-        opposite = settings.pre_unload if key in started else ()
-        if key in unchecked and (settings.post_load or opposite):
-            steps.append(Hook(name_of(key), "post_load", settings.post_load, opposite))
-    for key, build in new.items():
-        if build.settings.health_check and key in (*unchecked, *changed):
-            steps.append(HealthCheck(name_of(key), build.settings.health_check))
-    return steps
