@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._errors import KmodError
-from .._outcome import Outcome
+from .._outcome import DriverOutcome, Outcome
 from .client import Backoff, Client, ConflictError, Object, Ref
 from .cordons import read_mark, reopen_node
 from .events import EVENTS, manifest, note_transitions

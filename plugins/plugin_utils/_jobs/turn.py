@@ -91,7 +91,7 @@ class Turn:
     def unfinished(self) -> list[str]:
         """The drivers of an earlier run's turn that this one is to finish."""
         mark = self.resumed or cordons.Mark()
-        return [key for key in unfinished if key not in mark.unproven(self._keys)]
+        return [key for key in mark.ran if key not in mark.unproven(self._keys)]
 
     def with_others_named(self, outcome: Outcome) -> Outcome:
         notes = (
