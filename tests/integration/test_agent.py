@@ -8,7 +8,6 @@ from ansible_collections.baremetal.kmod.plugins.module_utils import _agent
 from ansible_collections.baremetal.kmod.plugins.module_utils._drivers.converge import Request
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.cordons import ROLLOUT_KEY
 
-from tests.lab.cluster import Cluster
 from tests.lab.host import free_port
 from tests.lab.kubelet import FILES
 from tests.support.agent import add_systemctl, agent, tick
@@ -18,12 +17,6 @@ READY = "kmm.node.kubernetes.io/default.lab_nic.ready"
 VERSION = "kmm.node.kubernetes.io/default.lab_nic.version.ready"
 KUBECONFIG = "/var/lib/rancher/k3s/agent/kubelet.kubeconfig"
 _NUMBERS = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
-        yield running
 
 
 class Edge:
@@ -53,8 +46,8 @@ class Edge:
 
 
 @pytest.fixture
-def edge(tmp_path, server):
-    return Edge(tmp_path, server)
+def edge(tmp_path, cluster):
+    return Edge(tmp_path, cluster)
 
 
 def test_the_labels_follow_the_kernel_and_a_true_label_is_not_written_again(edge):

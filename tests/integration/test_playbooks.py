@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from tests.lab import playbook
-from tests.lab.cluster import Cluster
 from tests.lab.host import free_port
 from tests.lab.registry import Registry
 from tests.support.kofiles import build_id
@@ -20,12 +19,6 @@ from tests.support.rig import write_tree
 READY = "kmm.node.kubernetes.io/drivers.nic.ready"
 VERSION = "kmm.node.kubernetes.io/drivers.nic.version.ready"
 PASSWORD = "correct-horse-battery"
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -6,25 +6,13 @@ import pytest
 import yaml
 
 from tests.lab import playbook
-from tests.lab.cluster import Cluster
 from tests.lab.host import LabError, free_port, wait_until
 from tests.support.machine import Machine
 from tests.support.rig import write_tree
-from tests.support.workloads import Site, least_kubeconfig
+from tests.support.workloads import Site
 
 TOKEN = "correct-horse-battery"
 PLUGIN = {"container": {"image": "registry.example.com/plugin:1", "env": [{"name": "TOKEN", "value": TOKEN}]}}
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def kubeconfig(cluster):
-    return least_kubeconfig(cluster)
 
 
 @pytest.fixture

@@ -7,18 +7,11 @@ import subprocess
 import pytest
 
 from tests.lab import playbook
-from tests.lab.cluster import Cluster
 from tests.lab.host import wait_until
 from tests.support.rig import Rig
 from tests.support.stagehand import READY, RESOURCE, VERSION, Stagehand
 
 PLUGIN = {"container": {"image": "example.com/plugin:1"}}
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
-        yield started
 
 
 @pytest.fixture

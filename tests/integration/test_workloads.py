@@ -11,24 +11,12 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.client import OutageError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import watch
 
-from tests.lab.cluster import Cluster
 from tests.support.workloads import PLUGIN, PREFIX, Site, find, least_kubeconfig
 
 V1, V2 = "nic-device-plugin-1", "nic-device-plugin-2"
 SECRET = "correct-horse-battery"
 PAUSED = "cluster.x-k8s.io/paused"
 CRASHING = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 3}}}
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def kubeconfig(cluster):
-    return least_kubeconfig(cluster)
 
 
 @pytest.fixture
