@@ -148,9 +148,10 @@ def test_a_rollout_evicts_the_user_and_not_its_neighbour_and_restores_service(wo
 
 def test_a_bad_build_stops_at_the_canary_with_every_node_on_the_old_one(world):
     spared = [world.running(role, "two")["uid"] for role in ("user", "plugin")]
+    old = world.labels("one")[VERSION]
     run = world.play("rollout", "fails")
     assert run.rc != 0 and "the device did not answer" in run.errors, run.stdout
-    world.assert_in_service("v2")
+    world.assert_in_service(old)
     assert [world.running(role, "two")["uid"] for role in ("user", "plugin")] == spared
     assert "did not answer" not in world.guests["two"].run("dmesg").stdout
 
