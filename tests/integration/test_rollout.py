@@ -389,7 +389,9 @@ def test_a_driver_that_another_loaded_keeps_its_label_while_its_module_is_loaded
         for folder in (*machine.at("/var/lib").glob("*kmod*"), *machine.at("/run").glob("*kmod*")):
             shutil.rmtree(folder) if folder.is_dir() else folder.unlink()
     stage.slow.add("plugin-a")
-    assert results(fleet.roll(fleet.plugged("v2"), options={"plugin_timeout": 1})) == ["failed", "skipped"]
+    entry = {**fleet.plugged("v2"), "replaces": ["lab_nic", "lab_core"]}
+    outcomes = fleet.roll(entry, options={"plugin_timeout": 1})
+    assert results(outcomes) == ["failed", "skipped"] and "default/plugin-a" in outcomes["a"].message
     assert ([standing(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
     assert fleet.apply("b", fleet.plugged("v2"), paused=True).drivers[0].ready is None
     fleet.machines["b"].use("lab_nic", 0)

@@ -189,7 +189,7 @@ def test_check_mode_changes_nothing_and_plans_what_a_run_does(rig, machine):
     before = machine.running(), machine.files(), sorted(machine.at("/run").rglob("*"))
     checked = rig.succeed(entry, check_mode=True)
     assert (machine.running(), machine.files(), sorted(machine.at("/run").rglob("*"))) == before
-    assert (checked.changed, checked.drivers[0].ready, rig.predicted.drivers[0].ready) == (True, False, True)
+    assert (checked.changed, checked.drivers[0].ready, rig.predicted.drivers[0].ready) == (True, None, True)
     assert checked.steps == rig.succeed(entry).steps
 
 
