@@ -171,13 +171,14 @@ class Machine:
         return getattr(self, f"_{name}")(*arguments) if name in PROGRAMS else run_process(argv, timeout)
 
     def _store(self, modules):
-        self.write("/kernel/modules.json", json.dumps(modules))
+        # Replaced whole: tests of rollouts look at a machine while another thread drives it.
+        self.write("/kernel/next", json.dumps(modules)).replace(self.at("/kernel/modules.json"))
         rows = []
         for name, one in reversed(modules.items()):
             holders = [other for other in modules if name in modules[other]["depends"]]
             used_by = "".join(f"{holder}," for holder in holders) or "-"
             rows.append(f"{name} 16384 {len(holders) + one['users']} {used_by} {one['phase']} 0x0\n")
-        self.write("/proc/modules", "".join(rows))
+        self.write("/kernel/next", "".join(rows)).replace(self.at("/proc/modules"))
 
     def _log(self, text):
         with self.at("/dev/kmsg").open("a") as log:
