@@ -191,9 +191,9 @@ def test_a_pod_is_tried_again_and_waited_for_by_its_uid(cluster, fleet, stage, m
 
 def test_a_build_with_no_working_device_is_undone_at_the_canary(cluster, fleet, stage):
     stage.barren.add(("a", "v2"))
-    outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=2)
+    outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=5)
     assert (results(outcomes), fleet.builds()) == (["failed", "skipped"], ["v1"] * 2)
-    assert outcomes["a"].message == f"lab_nic: {RESOURCE} is not allocatable on Node a after 2 s"
+    assert outcomes["a"].message == f"lab_nic: {RESOURCE} is not allocatable on Node a after 5 s"
     assert (standing(cluster, "a"), outcomes["a"].drivers[0].state) == (("v1", False, False), "rolled-back")
 
 
@@ -328,7 +328,7 @@ def test_a_dra_drivers_claimants_are_evicted_and_it_must_publish_a_device(cluste
     spec = {"driver": "nic.example.com", "nodeName": "a", "pool": pool, "devices": [{"name": "d0"}]}
     cluster.request("POST", f"{group}/resourceslices", {"metadata": {"name": "a"}, "spec": spec})
     dra = {"driver_name": "nic.example.com", "container": {"image": "example.com/dra:1"}}
-    outcomes = fleet.roll(fleet.nic("v2", dra=dra), ready_timeout=2)
+    outcomes = fleet.roll(fleet.nic("v2", dra=dra), ready_timeout=5)
     assert (results(outcomes), set(stage.pods()) & {"nic", "gpu"}) == (["updated", "failed"], {"gpu"})
     assert "nic.example.com has published no device" in outcomes["b"].message
 
@@ -350,7 +350,7 @@ def test_a_resumed_node_whose_device_does_not_work_goes_back_to_what_it_ran(clus
     with monkeypatch.context() as patch, pytest.raises(Killed):
         intercept(fleet, patch, kill)
         fleet.roll(fleet.plugged("v2"), only="a")
-    assert results(fleet.roll(fleet.plugged("v2"), ready_timeout=2)) == ["failed", "skipped"]
+    assert results(fleet.roll(fleet.plugged("v2"), ready_timeout=5)) == ["failed", "skipped"]
     assert (fleet.builds(), standing(cluster, "a")) == (["v1"] * 2, ("v1", False, False))
 
 
@@ -380,7 +380,7 @@ def test_a_new_version_of_the_same_build_is_tried_on_the_canary(cluster, fleet, 
     entry = {**fleet.plugged("v1"), "version": "v1b"}
     if resumed:
         cut_off(fleet, monkeypatch, entry)
-    assert results(fleet.roll(entry, ready_timeout=1)) == ["failed", "skipped"]
+    assert results(fleet.roll(entry, ready_timeout=5)) == ["failed", "skipped"]
     assert ([standing(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
 
 
@@ -419,7 +419,7 @@ def test_a_node_left_closed_for_a_driver_stays_so_until_that_driver_is_gone(clus
 def test_a_resumed_canary_is_still_a_canary(fleet, stage, monkeypatch):
     stage.barren = {("a", "v2"), ("b", "v2")}
     cut_off(fleet, monkeypatch, fleet.plugged("v2"))
-    outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=1, max_failures="2")
+    outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=5, max_failures="2")
     assert (results(outcomes), story(stage, "b")) == (["failed", "skipped"], [])
 
 

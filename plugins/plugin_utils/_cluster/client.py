@@ -25,6 +25,7 @@ _MERGE = "application/merge-patch+json"
 _APPLY = "application/apply-patch+yaml"
 _METHODS = {"get": "GET", "list": "GET", "create": "POST", "patch": "PATCH", "delete": "DELETE"}
 _LONGEST_ATTEMPT = 15.0
+_SHORTEST_ATTEMPT = 3.0  # also at the deadline, so that a busy server is not taken for a dead one
 _LOG_TIMEOUT = 5.0
 # Server-side apply answers 500 to an object that does not fit its schema, which no retry cures.
 _MISSHAPEN = (
@@ -253,7 +254,7 @@ class Client:
                 url,
                 body=None if body is None else json.dumps(body).encode(),
                 headers=headers,
-                timeout=urllib3.Timeout(total=min(max(remaining, 1), _LONGEST_ATTEMPT)),
+                timeout=urllib3.Timeout(total=min(max(remaining, _SHORTEST_ATTEMPT), _LONGEST_ATTEMPT)),
                 retries=False,
                 redirect=False,
             )
