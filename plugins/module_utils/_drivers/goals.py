@@ -9,6 +9,7 @@ from .model import ANY_KERNEL
 from .observed import Observed
 from .standing import running_build
 from .state import Build, Record, for_kernel, name_of
+from .store import digests_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def builds_in(wishes: Sequence[Wish]) -> Iterator[Tuple[str, str, Build]]:
 
 
 def is_stored(build: Build, observed: Observed) -> bool:
-    return set(observed.intact).issuperset(blob.digest for blob in build.payload.blobs())
+    return digests_of([build]).issubset(observed.intact)
 
 
 def goal_of(wish: Wish, observed: Observed) -> Goal:
@@ -80,8 +81,7 @@ def _loads(build: Build) -> Tuple[object, ...]:
 
 
 def _will_be_stored(build: Build, wish: Wish, observed: Observed) -> bool:
-    coming = {blob.digest for one in wish.builds.values() for blob in one.payload.blobs()}
-    return coming.union(observed.intact).issuperset(blob.digest for blob in build.payload.blobs())
+    return digests_of([build]) <= digests_of(wish.builds.values()).union(observed.intact)
 
 
 def _previous(wish: Wish, observed: Observed) -> Tuple[Record, List[str]]:

@@ -11,6 +11,7 @@ from .kernel_steps import Hook, Unload
 from .observed import Observed
 from .plan import Change
 from .state import name_of
+from .store import digests_of
 
 _SYSTEM_MOUNTS = ("/", "/usr", "/var", "/var/lib")
 
@@ -93,8 +94,7 @@ def _undo_refusal(step: Unload, change: Change, observed: Observed) -> str | Non
             "it was loaded from a file that is neither ours nor the kernel's, so a failed swap could not bring it "
             f"back. Add {step.name} to `replaces` to accept that, or set `activate: reboot`."
         )
-    coming = {blob.digest for build in builds for blob in build.payload.blobs()}
-    if step.restore.digest and step.restore.digest not in coming.union(observed.intact):
+    if step.restore.digest and step.restore.digest not in digests_of(builds).union(observed.intact):
         return (
             "its file in the store is damaged, so a failed swap could not bring it back. Apply the running version "
             "first, which repairs it, or set `activate: reboot`."

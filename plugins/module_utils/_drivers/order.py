@@ -87,9 +87,5 @@ def _check_agreement(key: str, build: Build, builds: Mapping[str, Build]) -> Non
         if build.main and build.main == other.main and build.settings.parameters != other.settings.parameters:
             raise KmodError(f"{both} both load {build.main}, with different parameters. Keep one of them.")
         ours = {*build.payload.modules, *other.payload.modules, *build.settings.modules}
-        for name in sorted(set(build.settings.replaces) & _needs(other) - ours):
+        for name in sorted(set(build.settings.replaces) & other.needs() - ours):
             raise KmodError(f"{name_of(key)} replaces the in-tree {name}, which {name_of(other_key)} needs.")
-
-
-def _needs(build: Build) -> set[str]:
-    return {*build.settings.modules, *(name for file in build.payload.modules.values() for name in file.depends)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Any, Iterator
 
 from .goals import is_stored
 from .layout import STATE_COPIES
@@ -10,7 +10,13 @@ from .observed import Observed
 from .state import for_kernel, name_of
 
 
-def reboot_risks(observed: Observed) -> tuple[list[str], list[str]]:
+def reboot_outlook(observed: Observed) -> dict[str, Any]:
+    risks, remarks = _all_risks(observed)
+    due = _reasons_for_reboot(observed)
+    return {"safe": not risks, "needed": bool(due), "reasons": [*due, *risks, *remarks]}
+
+
+def _all_risks(observed: Observed) -> tuple[list[str], list[str]]:
     """What makes a reboot unsafe, and what would only if an older kernel were chosen at the boot menu."""
     risks: list[str] = []
     remarks: list[str] = []
@@ -46,8 +52,7 @@ def _risks(key: str, kernel: str, observed: Observed) -> Iterator[str]:
         yield f"failed at an earlier boot of {kernel}: {failure.reason.splitlines()[0]}"
 
 
-def reboot_reasons(observed: Observed) -> list[str]:
-    """Why a reboot is due."""
+def _reasons_for_reboot(observed: Observed) -> list[str]:
     reasons = [f"{name_of(key)} has a change staged for the next boot" for key in observed.state.pending]
     reasons += [f"{name_of(key)}: {reason}" for key, reason in observed.session.stuck.items()]
     stuck = {name: one.phase for name, one in observed.loaded.items() if one.phase != "Live"}

@@ -46,6 +46,10 @@ class Build:
         """The module names under which nothing else may be loaded."""
         return {*self.payload.modules, *self.settings.replaces, *self.settings.modules[-1:]}
 
+    def needs(self) -> Set[str]:
+        """The modules that it cannot run without, whoever ships them."""
+        return {*self.settings.modules, *(name for file in self.payload.modules.values() for name in file.depends)}
+
     def mentions(self) -> Set[str]:
         names = self.claims() | set(self.settings.modules)
         for module in self.payload.modules.values():

@@ -6,20 +6,18 @@ from typing import Any, Mapping
 
 from .._kernel.loaded import Loaded
 from .observed import Observed
-from .outlook import reboot_reasons, reboot_risks
+from .outlook import reboot_outlook
 from .standing import is_ready, running_build
 from .state import Build, Record, is_driver
 
 
 def describe(observed: Observed, loaded: Mapping[str, Loaded]) -> dict[str, Any]:
-    risks, remarks = reboot_risks(observed)
-    due = reboot_reasons(observed)
     return {
         "kernel": observed.kernel,
         "kernels": list(observed.kernels),
         "modules": {name: _module(module) for name, module in loaded.items()},
         "drivers": [_driver(key, observed) for key in observed.drivers() if is_driver(key)],
-        "reboot": {"safe": not risks, "needed": bool(due), "reasons": [*due, *risks, *remarks]},
+        "reboot": reboot_outlook(observed),
     }
 
 

@@ -70,7 +70,7 @@ def _check_dependencies(tree: InTree, build: Build, shipped: set[str]) -> None:
     """For the running kernel the plan does this."""
     for name in tree.built_in(sorted({*build.payload.modules, *build.settings.replaces})):
         raise KmodError(f"{name} is built into that kernel, so it cannot be replaced.")
-    needs = {*build.settings.modules, *(name for file in build.payload.modules.values() for name in file.depends)}
+    needs = build.needs()
     for name in sorted(needs - shipped - set(tree.dependencies(needs)) - set(tree.built_in(needs))):
         raise KmodError(f"it needs the module {name}, which {tree.folder} lacks.")
 

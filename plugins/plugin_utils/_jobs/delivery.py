@@ -56,10 +56,10 @@ class Delivery:
         """Makes no call if there is nothing to do."""
         observed, options, freeing = inspection.observed, self.options, self.freeing
         awaited = options.reboot and any(wish.key in observed.state.pending for wish in wishes)
-        due = awaited or not is_settled(wishes, observed, options.policy)
-        if due and freeing and freeing.concerns(involved(wishes, observed, options.policy)):
+        settled = is_settled(wishes, observed, options.policy)
+        if (awaited or not settled) and freeing and freeing.concerns(involved(wishes, observed, options.policy)):
             report = self._free_and_converge(wishes, observed, freeing)
-        elif not due or is_settled(wishes, observed, self.options.policy):
+        elif settled:
             warnings = [line for wish in wishes for line in inspection.parameter_warnings.get(wish.key, ())]
             report = Report(warnings=warnings + standing_warnings(wishes, observed), observed=observed)
         else:

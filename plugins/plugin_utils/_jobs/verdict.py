@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from ...module_utils._codec import decode
 from ...module_utils._drivers.converge import Report
 from ...module_utils._drivers.goals import Wish, goal_of
 from ...module_utils._drivers.observed import Observed
-from ...module_utils._drivers.outlook import reboot_reasons, reboot_risks
+from ...module_utils._drivers.outlook import reboot_outlook
 from ...module_utils._drivers.plan import Policy, has_work
 from ...module_utils._drivers.standing import is_ready, running_build
 from ...module_utils._drivers.state import Build
@@ -23,8 +24,6 @@ def judge(
     """`present` are the drivers whose module may have been loaded before the run, by whomever."""
     drivers = tuple(_driver(decision, report, observed, decision.key in present) for decision in decisions)
     errors = [*(decision.message for decision in decisions if decision.failed), *report.errors()]
-    risks, remarks = reboot_risks(observed)
-    due = reboot_reasons(observed)
     warnings = [*blank.warnings, *report.warnings]
     if not observed.systemd and any(_is_persistent(decision.wish) for decision in decisions):
         warnings.append("this node has no systemd, so its drivers will not come back after a reboot")
@@ -36,7 +35,7 @@ def judge(
         warnings=tuple(dict.fromkeys(warnings)),
         steps=report.steps(),
         drivers=drivers,
-        reboot=RebootOutlook(not risks, bool(due), (*due, *risks, *remarks)),
+        reboot=decode(RebootOutlook, reboot_outlook(observed)),
     )
 
 
