@@ -1,7 +1,10 @@
 import pytest
 
 from tests.lab.cluster import Cluster
+from tests.lab.registry import Registry
+from tests.support.rig import Rig
 from tests.support.workloads import least_kubeconfig
+from tests.support.yard import Yard
 
 
 @pytest.fixture(scope="module")
@@ -14,3 +17,19 @@ def cluster(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kubeconfig(cluster):
     return least_kubeconfig(cluster)
+
+
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    with Registry(tmp_path_factory.mktemp("registry")) as started:
+        yield started
+
+
+@pytest.fixture
+def yard(tmp_path, registry):
+    return Yard(tmp_path / "yard", registry)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    return Rig(tmp_path / "node")

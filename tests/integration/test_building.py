@@ -40,24 +40,8 @@ COPY --from=builder /out /
 
 
 @pytest.fixture(scope="module")
-def registry(tmp_path_factory):
-    with Registry(tmp_path_factory.mktemp("registry")) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
 def base(registry):
     return build_images.publish_base(registry)
-
-
-@pytest.fixture
-def yard(tmp_path, registry):
-    return Yard(tmp_path / "yard", registry)
-
-
-@pytest.fixture
-def rig(tmp_path):
-    return Rig(tmp_path / "node")
 
 
 def running(rig):

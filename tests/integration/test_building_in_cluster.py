@@ -11,26 +11,13 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import BuildFailedError
 
 from tests.lab.host import wait_until
-from tests.lab.registry import Registry
 from tests.support import keys
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL
 from tests.support.rig import write_tree
 from tests.support.workloads import Site
-from tests.support.yard import Yard
 
 AS_JOB = {"builder": "cluster", "builder_image": "registry.example.com/buildah:1"}
-
-
-@pytest.fixture(scope="module")
-def registry(tmp_path_factory):
-    with Registry(tmp_path_factory.mktemp("registry")) as started:
-        yield started
-
-
-@pytest.fixture
-def yard(tmp_path, registry):
-    return Yard(tmp_path / "yard", registry)
 
 
 @pytest.fixture
@@ -87,6 +74,25 @@ def test_slices_that_share_only_the_cluster_build_an_image_once(site, yard):
         made = list(made)
     assert (sorted(one.done for one in made), yard.builds) == (["built", "present", "present"], [KERNEL])
     assert len({one.digest for one in made}) == 1
+    assert items(site, "leases", "apis/coordination.k8s.io/v1") == []
+
+
+@pytest.mark.parametrize(("rival", "done"), [(True, "present"), (False, "built")])
+def test_a_build_that_lost_its_lease_pushes_only_if_no_successor_has(site, yard, registry, rival, done):
+    once = f"test -e {yard.folder}/once || {{ touch {yard.folder}/once"
+    wait = f"{once}; until test -e {yard.folder}/go; do sleep 0.1; done; }}"
+    entry = yard.entry({"BEFORE": wait}, namespace=site.namespace)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(yard.ensure, entry, client=site.client, cache="a")
+        try:
+            wait_until((yard.folder / "once").exists, 120, "the first build")
+            site.cluster.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{site.namespace}/leases")
+            second = yard.ensure(entry, client=site.client, cache="b") if rival else None
+        finally:
+            (yard.folder / "go").touch()
+    assert (first.result().done, first.result().digest) == (done, (second or first.result()).digest)
+    pushes = [line for line in registry.requests() if line.startswith(f"PUT /v2/{yard.repository}/manifests/")]
+    assert len(pushes) == 1
     assert items(site, "leases", "apis/coordination.k8s.io/v1") == []
 
 

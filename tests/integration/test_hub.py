@@ -20,7 +20,6 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.spokes import
 
 from tests.lab import playbook
 from tests.lab.cluster import Cluster
-from tests.lab.registry import Registry
 from tests.support.keys import pair
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL, NEXT_KERNEL, Machine
@@ -33,12 +32,6 @@ CORE = "/api/v1/namespaces/drivers"
 DAEMONSETS = "/apis/apps/v1/namespaces/drivers/daemonsets"
 VERSION = "kmm.node.kubernetes.io/drivers.nic.version.ready"
 _NUMBERS = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def registry(tmp_path_factory):
-    with Registry(tmp_path_factory.mktemp("registry")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -3,18 +3,9 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from tests.lab.registry import Registry
 from tests.support import big_images
 from tests.support.big_images import MIB
 from tests.support.rig import Rig
-
-
-@pytest.fixture(scope="module")
-def registry(tmp_path_factory):
-    with Registry(tmp_path_factory.mktemp("registry")) as started:
-        yield started
 
 
 def test_hosts_share_one_download_and_get_only_what_they_need_compressed(registry, tmp_path):

@@ -18,24 +18,8 @@ from tests.lab.registry import Registry
 from tests.support.keys import pair, signer
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL
-from tests.support.rig import Rig, write_tree
+from tests.support.rig import write_tree
 from tests.support.yard import Yard
-
-
-@pytest.fixture(scope="module")
-def registry(tmp_path_factory):
-    with Registry(tmp_path_factory.mktemp("registry")) as started:
-        yield started
-
-
-@pytest.fixture
-def yard(tmp_path, registry):
-    return Yard(tmp_path / "yard", registry)
-
-
-@pytest.fixture
-def rig(tmp_path):
-    return Rig(tmp_path / "node")
 
 
 def runs(rig, build):

@@ -7,8 +7,6 @@ import pytest
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _waiting
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import leases
 
-from tests.lab.host import wait_until
-
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 
 
@@ -39,7 +37,7 @@ def test_a_living_holder_keeps_it_beyond_its_duration(client):
         rival = leases.held(client, "default", "kept", patience=4, waiting=told.append)
         with pytest.raises(leases.BusyError, match="held by first"), rival:
             pass
-        hold.check()
+        assert hold.renew()
     assert told == ["first"]
 
 
@@ -56,7 +54,5 @@ def test_a_dead_holder_is_known_by_its_silence_whatever_its_clock_said(cluster, 
 def test_a_holder_notices_that_it_was_ousted_and_leaves_its_successor_alone(cluster, client):
     with leases.held(client, "default", "lost", patience=0, duration=2) as hold:
         cluster.request("PATCH", f"{LEASES}/lost", {"spec": {"holderIdentity": "next"}})
-        wait_until(lambda: hold.lost, 60, "the loss")
-        with pytest.raises(leases.LostError):
-            hold.check()
+        assert not hold.renew()
     assert cluster.request("GET", f"{LEASES}/lost")["spec"]["holderIdentity"] == "next"

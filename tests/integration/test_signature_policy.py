@@ -13,8 +13,7 @@ from tests.lab.registry import Registry, write_layout
 from tests.support import keys
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL
-from tests.support.rig import Rig, write_tree
-from tests.support.yard import Yard
+from tests.support.rig import write_tree
 
 REFUSED = "the signature policy (kernel_modules_signature_policy, else containers/policy.json) refuses it"
 
@@ -66,16 +65,6 @@ def policy(folder, tmp_path):
         return {"signature_policy": tmp_path / "policy.json"}
 
     return policy
-
-
-@pytest.fixture
-def yard(registry, tmp_path):
-    return Yard(tmp_path / "yard", registry)
-
-
-@pytest.fixture
-def rig(tmp_path):
-    return Rig(tmp_path / "node")
 
 
 def entry(yard, name, **fields):

@@ -1,7 +1,7 @@
 """Leases: one holder at a time among controllers that share nothing but the cluster.
 
 No two clocks are compared. A holder is dead once its Lease has stood still for its whole duration, by the clock of
-whoever watches it; and a holder gives its Lease up for lost once it has failed to renew it for that long, by its own.
+whoever watches it.
 """
 
 from __future__ import annotations
@@ -27,10 +27,6 @@ _RENEWALS = 6  # within one duration
 
 class BusyError(KmodError):
     """A living holder kept the Lease for longer than we would wait."""
-
-
-class LostError(KmodError):
-    """Someone else may hold the Lease by now."""
 
 
 def lease_ref(namespace: str, name: str = "") -> Ref:
@@ -62,18 +58,8 @@ class Hold:
         self.ref, self.holder = ref, holder
         self.taken_from = ""  # the dead holder, if there was one
         self._client, self._duration, self._labels = client, duration, labels
-        self._good_until = 0.0
         self._ousted = False
-
-    @property
-    def lost(self) -> bool:
-        return self._ousted or time.monotonic() >= self._good_until
-
-    def check(self) -> None:
-        """To be called before each step that only the holder may take."""
-        if self.lost:
-            why = "was taken over or deleted" if self._ousted else f"could not be renewed for {self._duration} s"
-            raise LostError(f"the Lease {self.ref.namespace}/{self.ref.name} {why}")
+        self._renewing = threading.Lock()
 
     def acquire(self, patience: float, waiting: Callable[[str], None]) -> None:
         version, since, other = "", 0.0, ""
@@ -99,11 +85,18 @@ class Hold:
         where = f"{self.ref.namespace}/{self.ref.name}"
         raise BusyError(f"the Lease {where} is still held by {other or 'another run'} after {patience:g} s")
 
+    def renew(self) -> bool:
+        """Whether it is surely ours for another duration."""
+        try:
+            with self._renewing:
+                lease = self._read_own()
+                return lease is not None and self._write(lease, {})
+        except KmodError:
+            return False
+
     def renew_until(self, done: threading.Event) -> None:
         while not (done.wait(self._duration / _RENEWALS) or self._ousted):
-            with contextlib.suppress(KmodError):
-                if lease := self._read_own():
-                    self._write(lease, {})
+            self.renew()
 
     def release(self) -> None:
         """If this fails, the Lease runs out by itself."""
@@ -122,12 +115,11 @@ class Hold:
         return {"holderIdentity": self.holder, "leaseDurationSeconds": self._duration, "renewTime": timestamp()}
 
     def _write(self, lease: Object, more: Object) -> bool:
-        asked, metadata = time.monotonic(), {"resourceVersion": lease["metadata"]["resourceVersion"]}
+        metadata = {"resourceVersion": lease["metadata"]["resourceVersion"]}
         try:
             self._client.patch(self.ref, {"metadata": metadata, "spec": {**self._terms(), **more}})
         except (ConflictError, NotFoundError):
             return False
-        self._good_until = asked + self._duration
         return True
 
 

@@ -46,7 +46,8 @@ class Making:
             self._prepare()
         return self._steps(reason, push)
 
-    def make(self, tag: Tag, reason: str, push: bool, claim: Callable[[str], None]) -> Made:
+    def make(self, due: Callable[[], Tag | None], reason: str, push: bool, claim: Callable[[str], None]) -> Made | None:
+        """`due` gives the tag just before the push. Both give None if another run has pushed the image meanwhile."""
         recipe, registries, began = self.recipe, self.images.registries, time.monotonic()
         image, build, signer = str(recipe.source), recipe.resolved.build, recipe.signer
         steps = self._steps(reason, push)
@@ -71,7 +72,12 @@ class Making:
                     signer.sign(unsigned, layout, recipe.source.dir_name, recipe.kernel)
                     self.check(self._local(layout))
                 digest = layouts.annotate(layout, marks.annotations)
-                source = self._keep(layout, digest) if not push else pinned(recipe, digest := self._push(layout, tag))
+                if not push:
+                    source = self._keep(layout, digest)
+                elif tag := due():
+                    source = pinned(recipe, digest := self._push(layout, tag))
+                else:
+                    return None
         self.settings.say(f"{recipe.driver.name}: {image} is ready after {time.monotonic() - began:.0f} s")
         done = Done.BUILT_AND_SIGNED if build and signer else Done.BUILT if build else Done.SIGNED
         return Made(image, done, digest, source, True, push, steps, tuple(dict.fromkeys(self.warnings)))

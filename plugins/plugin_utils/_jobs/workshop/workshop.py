@@ -129,11 +129,26 @@ class Workshop:
             steps = Making(recipe, self.images, settings, None).foresee(reason, push)
             return Made(image, Done.WOULD_BUILD if recipe.resolved.build else Done.WOULD_SIGN, pushed=push, steps=steps)
         making = Making(recipe, self.images, settings, recipe.lookup.connect())
-        with self._cache.lock("workshop", image), self._lease(recipe, making.warnings):
-            # Another run may have made it while this one waited.
-            tag = look(self.images.registries, recipe.remote, recipe.machine)
-            reason = self._reason(recipe, tag, memory, inputs)
-            return making.make(tag, reason, push, memory.claim) if reason else self._present(recipe, tag, doubt)
+        with self._cache.lock("workshop", image), contextlib.ExitStack() as turn:
+
+            def take_turn() -> tuple[leases.Hold | None, Tag, str]:
+                turn.close()
+                hold = turn.enter_context(self._lease(recipe, making.warnings))
+                # Another run may have made it while this one waited.
+                tag = look(self.images.registries, recipe.remote, recipe.machine)
+                return hold, tag, self._reason(recipe, tag, memory, inputs)
+
+            hold, tag, reason = take_turn()
+
+            def due() -> Tag | None:
+                """A build can outlast its Lease, as in an outage. Nodes may run the successor's image by now."""
+                nonlocal hold, tag, reason
+                if hold and not hold.renew():
+                    hold, tag, reason = take_turn()
+                return tag if reason else None
+
+            made = making.make(due, reason, push, memory.claim) if reason else None
+            return made or self._present(recipe, tag, doubt)
 
     def _reason(self, recipe: Recipe, tag: Tag, memory: Memory, inputs: str) -> str:
         """Why the image has to be made; empty if it does not."""
@@ -174,9 +189,9 @@ class Workshop:
         return replace(made, warnings=(unnoticed,)) if doubt and made.ours else made
 
     @contextlib.contextmanager
-    def _lease(self, recipe: Recipe, warnings: list[str]) -> Iterator[None]:
+    def _lease(self, recipe: Recipe, warnings: list[str]) -> Iterator[leases.Hold | None]:
         """Without one, the worst is that another controller builds the same image too."""
-        client, image = recipe.lookup.connect(), str(recipe.source)
+        client, image, hold = recipe.lookup.connect(), str(recipe.source), None
         with contextlib.ExitStack() as stack:
             try:
                 if client:
@@ -187,9 +202,9 @@ class Workshop:
                         patience=_RIVALS * self.settings.build_timeout + 2 * leases.DURATION,
                         waiting=lambda holder: self.settings.say(f"{image}: waiting for {holder}, which is making it"),
                     )
-                    stack.enter_context(lease)
+                    hold = stack.enter_context(lease)
             except (leases.BusyError, InterruptError):
                 raise
             except KmodError as error:
                 warnings.append(f"{image} is made without a Lease, so another controller may make it too: {error}")
-            yield
+            yield hold
