@@ -7,17 +7,17 @@ from typing import Any
 
 from ..module_utils._errors import KmodError
 
-_REMEDY = "upgrade baremetal.kmod"
 
-
-def refuse_newer(subject: str, written_as: str, known: int, remedy: str = _REMEDY) -> None:
+def refuse_newer(subject: str, written_as: str, known: int) -> None:
     if written_as.isdecimal() and int(written_as) > known:
-        raise KmodError(f"{subject} has format {written_as}, but this release knows only {known}: {remedy}")
+        raise KmodError(
+            f"{subject} has format {written_as}, but this release knows only {known}: upgrade baremetal.kmod"
+        )
 
 
-def read_json(subject: str, text: str, known: int, remedy: str = _REMEDY) -> Any:
+def read_json(subject: str, text: str, known: int) -> Any:
     """Raises KmodError if its `format` is newer, and ValueError if it is not JSON."""
     data = json.loads(text)
     if isinstance(data, dict) and isinstance(data.get("format"), int):
-        refuse_newer(subject, str(data["format"]), known, remedy)
+        refuse_newer(subject, str(data["format"]), known)
     return data

@@ -12,6 +12,7 @@ from .hardware import fits
 from .model import Driver, Toleration
 from .problems import shown
 
+# The kubelet's own. Under armv8l that is a 32-bit program, although the kernel's modules are arm64.
 _GO_ARCHITECTURES = {
     "x86_64": "amd64",
     "aarch64": "arm64",
