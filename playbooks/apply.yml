@@ -3,8 +3,11 @@
   hosts: "{{ kernel_modules_hosts | default('all', true) }}"
   gather_facts: false
   become: true
-  pre_tasks:
+  tasks:
     - name: Keep to kernel_modules_hosts
       ansible.builtin.import_tasks: tasks/keep_to_hosts.yml
-  roles:
-    - role: baremetal.kmod.kernel_modules
+
+    - name: Apply
+      ansible.builtin.import_role:
+        name: baremetal.kmod.kernel_modules
+        rolespec_validate: false  # kmod checks the same, far more cheaply

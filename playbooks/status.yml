@@ -5,8 +5,11 @@
   become: true
   vars:
     _kernel_modules_playbook: status
-  pre_tasks:
+  tasks:
     - name: Keep to kernel_modules_hosts
       ansible.builtin.import_tasks: tasks/keep_to_hosts.yml
-  roles:
-    - role: baremetal.kmod.kernel_modules
+
+    - name: Compare
+      ansible.builtin.import_role:
+        name: baremetal.kmod.kernel_modules
+        rolespec_validate: false  # kmod checks the same, far more cheaply

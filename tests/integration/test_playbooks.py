@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -195,6 +196,18 @@ def test_a_relative_path_is_found_beside_the_playbook_that_imports_ours(run, mac
 def test_a_bad_report_path_stops_the_run_before_any_change(run, machine):
     result = run("apply", {"kernel_modules_list": [{"name": "uio"}], "kernel_modules_report": "report.txt"})
     assert "must end in .json or .html" in result.errors and machine.modules == {}
+
+
+def test_a_wrong_choice_is_refused_by_its_variables_name_and_only_on_its_host(tmp_path):
+    wrong = {"state": "query", "activate": "now", "rollout_evict": "everything"}
+    machines = {name: Machine.create(tmp_path / name) for name in (*wrong, "right")}
+    hosts = {name: one.host_variables() for name, one in machines.items()}
+    for name, value in wrong.items():
+        hosts[name][f"kernel_modules_{name}"] = value
+    result = playbook.run("apply", playbook.inventory_of(**hosts), {"kernel_modules_list": [{"name": "uio"}]})
+    for name, value in wrong.items():
+        assert len(re.findall(rf"kernel_modules_{name}: must be one of [a-z, ]+, not '{value}'", result.errors)) == 1
+    assert (result.rc, [list(one.modules) for one in machines.values()]) == (2, [[], [], [], ["uio"]])
 
 
 def test_validate_needs_no_inventory_and_names_every_error_with_its_line(tmp_path):

@@ -11,6 +11,7 @@ import yaml
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import CLUSTER_OPTIONS
 
 from tests.lab.host import ROOT
+from tests.unit.manual.pages import ROLES
 
 FACES = ("modules", "action", "filter", "doc_fragments", "plugin_utils._faces")
 FOUR = tuple(f"plugin_utils.{name}" for name in ("_spec", "_images", "_cluster", "_report"))
@@ -95,3 +96,9 @@ def test_the_group_cluster_has_exactly_the_actions_that_take_the_clusters_option
     actions = sorted(file.stem for file in ROOT.glob("plugins/action/*.py"))
     group = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]["cluster"]
     assert group == [name for name in actions if set(CLUSTER_OPTIONS) <= set(arguments(name))]
+
+
+def test_the_roles_spec_asks_for_no_check_but_choices():
+    """The playbooks check it through `_faces/role_spec.py`, which knows no other."""
+    for name, option in ROLES["kernel_modules"].items():
+        assert option["type"] in ("raw", "str") and not {"required", "options", "elements"} & set(option), name

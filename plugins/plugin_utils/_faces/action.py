@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -32,13 +33,16 @@ IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
     "signature_policy": {"type": "path"},
     "refresh": {"type": "bool", "default": False},
 }
-_OUR_PLAYBOOKS = Path(__file__).resolve().parents[3] / "playbooks"
+COLLECTION = Path(__file__).resolve().parents[3]
+_OUR_PLAYBOOKS = COLLECTION / "playbooks"
 
 
 class Action(ActionBase):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        # This is a fork. A collection would write to every object that it inherited, and so copy all their pages.
+        gc.freeze()
         result = {**super().run(tmp, task_vars), "changed": False}
         self.variables = task_vars or {}
         self.given: dict[str, Any] = plain(self._task.args)
