@@ -51,6 +51,12 @@ def unpack(text: str) -> None:
     reuse_generated(lambda: _installed().read(GENERATED))
 
 
+def start_runtime(read: Callable[[str], bytes]) -> None:
+    """In the installed runtime, before its other imports. `read` gives a member of the zip."""
+    sys.meta_path.insert(0, _RuntimeImporter(read))
+    reuse_generated(lambda: read(GENERATED))
+
+
 def source(path: str) -> bytes:
     """`path` is below module_utils, without `.py`."""
     if sent:
@@ -126,3 +132,26 @@ class _Importer:
 
     def get_source(self, name: str) -> str:
         return source(_path(name)).decode()
+
+
+class _RuntimeImporter:
+    """zipimport reads and unmarshals every module twice. It keeps the packages, and all of another Python's."""
+
+    def __init__(self, read: Callable[[str], bytes]) -> None:
+        self._read = read
+
+    def find_spec(self, name: str, *__: object) -> ModuleSpec | None:
+        with contextlib.suppress(OSError):
+            pyc = self._read(f"{name.replace('.', '/')}.pyc") if name.startswith(f"{PACKAGE}.") else b""
+            if pyc.startswith(MAGIC_NUMBER):
+                return ModuleSpec(name, self, loader_state=pyc)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, __: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        exec(marshal.loads(module.__spec__.loader_state[_HEADER:]), vars(module))
+
+    def get_source(self, name: str) -> str:
+        return self._read(f"{name.replace('.', '/')}.py").decode()

@@ -5,11 +5,14 @@ import errno
 import hashlib
 import os
 import stat
+import time
 from dataclasses import dataclass
 from typing import IO, Optional
 
 from .._kernel.node import Node
 from .layout import object_path
+
+_LONGEST_TICK = 3  # seconds; FAT's is 2
 
 
 @dataclass(frozen=True)
@@ -53,17 +56,20 @@ def describe(node: Node, path: str) -> Optional[Content]:
 
 def _digest(node: Node, path: str, status: os.stat_result) -> str:
     identity = (hash(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    # A small file can be written twice within one tick of the file system's clock, and costs nothing to read again.
-    if identity not in node.digests or status.st_size < 1 << 16:
-        digest = hashlib.sha256()
-        try:
-            with open(node.at(path), "rb") as file:
-                for chunk in iter(lambda: file.read(1 << 20), b""):
-                    digest.update(chunk)
-        except OSError:
-            return "unreadable"
+    if identity in node.digests:
+        return node.digests[identity]
+    # A small file can be written twice within one tick of the file system's clock.
+    may_change_unseen = status.st_size < 1 << 16 and abs(time.time() - status.st_ctime) < _LONGEST_TICK
+    digest = hashlib.sha256()
+    try:
+        with open(node.at(path), "rb") as file:
+            for chunk in iter(lambda: file.read(1 << 20), b""):
+                digest.update(chunk)
+    except OSError:
+        return "unreadable"
+    if not may_change_unseen:
         node.digests[identity] = digest.hexdigest()
-    return node.digests[identity]
+    return digest.hexdigest()
 
 
 def beside(path: str, role: str) -> str:

@@ -17,8 +17,8 @@ from . import files, layout, store
 _MAIN = f"""\
 import gc, sys
 gc.disable()
-from {PACKAGE}._bytecode import reuse_generated
-reuse_generated(lambda: __loader__.get_data("{GENERATED}"))
+from {PACKAGE}._bytecode import start_runtime
+start_runtime(__loader__.get_data)
 from {PACKAGE}._drivers.cli import main
 gc.freeze()
 gc.enable()
