@@ -12,6 +12,7 @@ from __future__ import annotations
 import binascii
 import contextlib
 import functools
+import importlib
 import marshal
 import os
 import sys
@@ -54,6 +55,13 @@ def unpack(text: str) -> None:
 def start_runtime(read: Callable[[str], bytes]) -> None:
     """In the installed runtime, before its other imports. `read` gives a member of the zip."""
     sys.meta_path.insert(0, _RuntimeImporter(read))
+    if "inspect" not in sys.modules:
+        sys.modules["inspect"] = _Inspect("inspect")
+        try:
+            importlib.import_module("dataclasses")
+        finally:
+            if isinstance(sys.modules.get("inspect"), _Inspect):
+                del sys.modules["inspect"]
     reuse_generated(lambda: read(GENERATED))
 
 
@@ -115,6 +123,18 @@ def _installed() -> Any:
 def _path(module: str) -> str:
     path = module[len(TOP) + 1 :].replace(".", "/")
     return path if path in sent else f"{path}/__init__"
+
+
+class _Inspect(ModuleType):
+    """`inspect` as the runtime's `dataclasses` sees it. Making up docstrings with the real one is 7% of a boot unit."""
+
+    def signature(self, *__: object, **___: object) -> str:
+        return ""
+
+    def __getattr__(self, name: str) -> Any:
+        if sys.modules.get("inspect") is self:
+            del sys.modules["inspect"]
+        return getattr(importlib.import_module("inspect"), name)
 
 
 class _Importer:

@@ -5,8 +5,6 @@ import subprocess
 import sys
 import time
 
-RUNTIME = "/var/lib/baremetal-kmod/runtime.zip"
-
 
 def timed(line):
     began = time.monotonic()
@@ -17,14 +15,10 @@ def timed(line):
 def main(runs, unload, load):
     unit = subprocess.check_output("systemctl cat baremetal-kmod", shell=True, text=True)
     command = next(line.partition("=")[2] for line in unit.splitlines() if line.startswith("ExecStart="))
-    python = command.partition(RUNTIME)[0]
     fresh = f"{unload}; rm -rf /run/baremetal-kmod* /run/modprobe.d/baremetal-kmod*"
-    times = {"python": [], "insmods": [], "library": [], "imports": [], "unit": []}
+    times = {"python": [], "insmods": [], "imports": [], "unit": []}
     for _ in range(int(runs)):
         times["python"].append(timed("exec python3 -c pass"))
-        times["library"].append(
-            timed(f"exec {python} -c 'import dataclasses, hashlib, json, shutil, subprocess, typing'")
-        )
         times["imports"].append(timed(f"{command.rpartition(' ')[0]} 2> /dev/null || true"))
         timed(fresh)
         times["insmods"].append(timed(load))

@@ -195,10 +195,8 @@ def boot_unit(stage):
     least = took["python"] + took["insmods"]
     parts = {
         "start Python": took["python"],
-        "import the standard library's dataclasses, hashlib, json, shutil, subprocess and typing": took["library"]
-        - took["python"],
-        "import the runtime": took["imports"] - took["library"],
-        "read the records, verify the payloads, plan, journal": took["unit"] - took["imports"] - took["insmods"],
+        "import the standard library and the runtime's core": took["imports"] - took["python"],
+        "import the planner, verify the payloads, plan, journal": took["unit"] - took["imports"] - took["insmods"],
         "load the modules": took["insmods"],
     }
     return Figure(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import hashlib
 import json
-from typing import Any, TypeVar
+from typing import Any, Hashable, TypeVar, cast
 
 from .._codec import decode, dumps
 from .._errors import KmodError
@@ -34,19 +36,28 @@ def load(node: Node, path: str, kind: type[T]) -> T | None:
 
 
 def opened(content: bytes, path: str, kind: type[T]) -> T:
-    try:
+    version, value = _unseal(content, cast(Hashable, kind))
+    if version > FORMAT:
+        raise KmodError(
+            f"{path} has format {version}, and this release of baremetal.kmod reads up to {FORMAT}. "
+            "Nothing was changed. Use a newer release."
+        )
+    if value is None:
+        raise DamagedError(f"{path} is damaged")
+    return cast(T, value)
+
+
+@functools.lru_cache(maxsize=64)
+def _unseal(content: bytes, kind: Any) -> tuple[int, Any]:
+    """Its format and its value, or None. A run reads each file many times; the same bytes are checked once."""
+    with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
         envelope = json.loads(content)
         if envelope["format"] > FORMAT:
-            raise KmodError(
-                f"{path} has format {envelope['format']}, and this release of baremetal.kmod reads up to {FORMAT}. "
-                "Nothing was changed. Use a newer release."
-            )
+            return envelope["format"], None
         data = json.dumps(envelope["data"], sort_keys=True, separators=(",", ":"))
         if hashlib.sha256(data.encode()).hexdigest() == envelope["sha256"]:
-            return decode(kind, envelope["data"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        pass
-    raise DamagedError(f"{path} is damaged")
+            return FORMAT, decode(kind, envelope["data"])
+    return FORMAT, None
 
 
 def load_if_whole(node: Node, path: str, kind: type[T]) -> T | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from typing import IO, Iterable, cast
+from typing import IO, Iterable
 
 from .._errors import KmodError
 from .._kernel.node import Node
@@ -20,7 +20,7 @@ def load_state(node: Node) -> tuple[State, tuple[str, ...]]:
     whole, faults = [], []
     for path in layout.STATE_COPIES:
         try:
-            state = _read_state(node, path)
+            state = documents.load(node, path, State)
         except documents.DamagedError as error:
             faults.append(str(error))
             continue
@@ -31,16 +31,6 @@ def load_state(node: Node) -> tuple[State, tuple[str, ...]]:
     if not any(node.exists(path) for path in layout.STATE_COPIES):
         return State(), ()
     return (whole[0] if whole else State()), tuple(faults)
-
-
-def _read_state(node: Node, path: str) -> State | None:
-    """A run reads both copies many times. The same bytes are checked and decoded once."""
-    if not node.exists(path):
-        return None
-    content = node.read_bytes(path) or b""
-    if content not in node.states:
-        node.states = {content: documents.opened(content, path, State)}
-    return cast(State, node.states[content])
 
 
 def save_state(node: Node, state: State) -> None:

@@ -86,7 +86,6 @@ class Node:
         self.run = run
         self.timeout = timeout
         self.digests: dict[tuple[int, ...], str] = {}
-        self.states: dict[bytes, object] = {}  # the one that was last read, by its bytes
         self.owed: dict[str, Callable[[], None]] = {}  # by module: paperwork that waits for the last load
 
     def at(self, path: str) -> str:

@@ -109,3 +109,14 @@ def test_every_module_can_install_the_same_runtime():
 
 def test_bytecode_is_looked_for_where_the_runtime_is_installed():
     assert _bytecode.RUNTIME == layout.RUNTIME
+
+
+def test_the_runtime_leaves_the_real_inspect_to_all_who_ask_for_it():
+    script = """
+from module_utils import _bytecode
+_bytecode.start_runtime(lambda name: open("/nonexistent"))
+import dataclasses, inspect
+print(inspect.signature(lambda one: 0), dataclasses.inspect.unwrap is inspect.unwrap)
+"""
+    said = subprocess.check_output([sys.executable, "-S", "-c", script], cwd=Path(_bytecode.__file__).parents[1])
+    assert said == b"(one) True\n"
