@@ -1,7 +1,7 @@
 ---
 namespace: baremetal
 name: kmod
-version: 0.2.0
+version: 0.2.1
 readme: README.md
 authors:
   - The baremetal.kmod maintainers
