@@ -16,18 +16,19 @@ PAGE = 500
 
 
 class Labels:
-    def __init__(self, bench):
-        self.bench, self.names = bench, []
-        self.cluster = bench.start(Cluster(bench.folder / "cluster"))
+    def __init__(self, bench, count, real_size):
+        self.bench, self.names = bench, [f"node-{number:05}" for number in range(count)]
+        self.cluster = bench.start(Cluster(bench.folder / ("large" if real_size else "small")))
+        self.real_size = real_size
 
-    def fill(self, count, real_size):
+    def sync_new_nodes(self):
         self.cluster.request("DELETE", "/api/v1/nodes")
-        self.names = [f"node-{number:05}" for number in range(count)]
-        if real_size:
+        if self.real_size:
             add_real_sized_nodes(self.cluster, self.names)
         else:
             for name in self.names:
                 self.cluster.add_node(name)
+        return self.sync()[0]
 
     def play(self, task, env=None):
         """Its cost, and what it asked of the server."""
@@ -46,22 +47,23 @@ class Labels:
             raise LabError("node_sync left a Node without its label")
         return done
 
-    def unchanged(self):
-        runs = [self.sync() for _ in range(self.bench.size("runs", 3))]
-        return median(cost for cost, _ in runs), runs[-1][1]
-
     def floor(self):
         return self.play({"ansible.builtin.debug": {}, "run_once": True})[0]
 
 
 def labels(bench):
-    few, many, lab = bench.size("few", 100), bench.size("many", 1000), Labels(bench)
-    lab.fill(few, real_size=False)
-    first, _ = lab.sync()
-    small, _ = lab.unchanged()
+    few, many = bench.size("few", 100), bench.size("many", 1000)
+    lab = Labels(bench, few, real_size=False)
+    before = [lab.sync_new_nodes() for _ in range(2)]
     task = stock.label_task(DRIVERS, lab.cluster.kubeconfig, sys.executable)
     slow, _ = lab.play(task, stock.environment())
-    floor = lab.floor()
+    first = median([*before, *(lab.sync_new_nodes() for _ in range(3))])
+    crowd = Labels(bench, many, real_size=True)
+    crowd_first = crowd.sync_new_nodes()
+    # In turns, since a shared machine's speed drifts.
+    turns = [(lab.sync(), crowd.sync()) for _ in range(bench.size("runs", 7))]
+    small, large = (median(cost for cost, _ in runs) for runs in zip(*turns, strict=True))
+    floor, large_floor, asked = lab.floor(), crowd.floor(), turns[-1][1][1]
     yield Figure(
         f"`node_sync`, {few:,} hosts, real API server",
         f"{slow.seconds / first.seconds:.1f}x faster: {first.seconds:.1f} s to label all and record "
@@ -73,15 +75,11 @@ def labels(bench):
         f"{small.seconds - floor.seconds:.2f} s  import the libraries, list and compare\n"
         f"{first.seconds - small.seconds:.2f} s  two patches and three events for each Node",
     )
-    lab.fill(many, real_size=True)
-    first, _ = lab.sync()
-    large, asked = lab.unchanged()
-    peak, large_floor = max(first.mebibytes, large.mebibytes), lab.floor()
-    pages = asked.pop("LIST nodes", 0)
+    peak, pages = max(crowd_first.mebibytes, large.mebibytes), asked.pop("LIST nodes", 0)
     yield Figure(
         f"`node_sync`, {many:,} Nodes of real size, no change",
         f"{large.seconds / small.seconds:.2f}x of {few:,} hosts ({large.seconds:.1f} s), {pages} pages, "
-        f"{writes(asked)} writes, {peak:.0f} MiB; {first.seconds:.0f} s to label all",
+        f"{writes(asked)} writes, {peak:.0f} MiB; {crowd_first.seconds:.0f} s to label all",
         f"one paged, metadata-only list, no write, within 2x of {few:,} hosts, under 150 MiB a process",
         not asked and pages <= many // PAGE + 1 and large.seconds <= 2 * small.seconds and peak < 150,
         profile=f"{large_floor.seconds:.2f} s  Ansible, for a play of one `debug` task\n"

@@ -55,7 +55,7 @@ def _fields(kind: Any, data: object, where: str) -> dict[str, Any]:
     """A misspelt `ready` would otherwise leave a stale label in silence."""
     if not isinstance(data, dict):
         raise KmodError(f"{where}: expected a dict, not {_kind(data)}")
-    known = [field.name for field in dataclasses.fields(kind)]
+    known = kind.__dataclass_fields__
     for key in data:
         if key not in known:
             close = difflib.get_close_matches(str(key), known, 1)

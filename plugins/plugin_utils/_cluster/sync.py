@@ -172,9 +172,8 @@ class _NodeSync:
     def _transition(self, node: Object) -> Object:
         drivers = self._aim(node)
         labels, ledger = self._own_labels(node), read_ledger(node)
-        noted = note_transitions(
-            self._ref.name, self._prefix, drivers, (labels, self._after), ledger, read_ledger(self._first)
-        )
+        first_seen = ledger if node is self._first else read_ledger(self._first)
+        noted = note_transitions(self._ref.name, self._prefix, drivers, (labels, self._after), ledger, first_seen)
         patch: Object = {}
         if changes := {label: value for label, value in self._wanted.items() if labels.get(label) != value}:
             patch["labels"] = changes
