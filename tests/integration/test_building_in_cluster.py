@@ -77,20 +77,29 @@ def test_slices_that_share_only_the_cluster_build_an_image_once(site, yard):
     assert items(site, "leases", "apis/coordination.k8s.io/v1") == []
 
 
-@pytest.mark.parametrize(("rival", "done"), [(True, "present"), (False, "built")])
-def test_a_build_that_lost_its_lease_pushes_only_if_no_successor_has(site, yard, registry, rival, done):
+@pytest.mark.parametrize("rival", ["none", "successor", "without a Lease", "with other inputs"])
+def test_a_build_pushes_only_if_no_other_has_meanwhile(site, yard, registry, rival):
     once = f"test -e {yard.folder}/once || {{ touch {yard.folder}/once"
     wait = f"{once}; until test -e {yard.folder}/go; do sleep 0.1; done; }}"
     entry = yard.entry({"BEFORE": wait}, namespace=site.namespace)
+    theirs = yard.entry(namespace=site.namespace) if rival == "with other inputs" else entry
+    client = None if rival == "without a Lease" else site.client
     with ThreadPoolExecutor() as pool:
         first = pool.submit(yard.ensure, entry, client=site.client, cache="a")
         try:
             wait_until((yard.folder / "once").exists, 120, "the first build")
-            site.cluster.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{site.namespace}/leases")
-            second = yard.ensure(entry, client=site.client, cache="b") if rival else None
+            if client:
+                site.cluster.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{site.namespace}/leases")
+            second = None if rival == "none" else yard.ensure(theirs, client=client, cache="b")
         finally:
             (yard.folder / "go").touch()
-    assert (first.result().done, first.result().digest) == (done, (second or first.result()).digest)
+    if theirs is not entry:
+        with pytest.raises(BuildFailedError, match="another run pushed it meanwhile, from other inputs"):
+            first.result()
+    elif second:
+        assert (first.result().done, first.result().digest) == ("present", second.digest)
+    else:
+        assert first.result().done == "built"
     pushes = [line for line in registry.requests() if line.startswith(f"PUT /v2/{yard.repository}/manifests/")]
     assert len(pushes) == 1
     assert items(site, "leases", "apis/coordination.k8s.io/v1") == []

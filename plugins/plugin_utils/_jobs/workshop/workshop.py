@@ -131,21 +131,26 @@ class Workshop:
         making = Making(recipe, self.images, settings, recipe.lookup.connect())
         with self._cache.lock("workshop", image), contextlib.ExitStack() as turn:
 
-            def take_turn() -> tuple[leases.Hold | None, Tag, str]:
+            def take_lease() -> leases.Hold | None:
                 turn.close()
-                hold = turn.enter_context(self._lease(recipe, making.warnings))
-                # Another run may have made it while this one waited.
-                tag = look(self.images.registries, recipe.remote, recipe.machine)
-                return hold, tag, self._reason(recipe, tag, memory, inputs)
+                return turn.enter_context(self._lease(recipe, making.warnings))
 
-            hold, tag, reason = take_turn()
+            hold = take_lease()
+            # Another run may have made it while this one waited.
+            tag = look(self.images.registries, recipe.remote, recipe.machine)
+            reason = self._reason(recipe, tag, memory, inputs)
 
             def due() -> Tag | None:
-                """A build can outlast its Lease, as in an outage. Nodes may run the successor's image by now."""
-                nonlocal hold, tag, reason
+                """Another may have built without the Lease, or taken it over. Nodes may run that image by now."""
+                nonlocal tag
                 if hold and not hold.renew():
-                    hold, tag, reason = take_turn()
-                return tag if reason else None
+                    take_lease()
+                before, tag = tag, look(self.images.registries, recipe.remote, recipe.machine)
+                if not self._reason(recipe, tag, memory, inputs):
+                    return None
+                if tag.serves and (not before.serves or tag.marks != before.marks):
+                    raise KmodError("another run pushed it meanwhile, from other inputs, so it is left alone")
+                return tag
 
             made = making.make(due, reason, push, memory.claim) if reason else None
             return made or self._present(recipe, tag, doubt)
