@@ -2,6 +2,8 @@
 
 import json
 import sys
+from functools import reduce
+from operator import or_
 
 from tests.bench import stock
 from tests.bench.harness import Figure, median
@@ -63,7 +65,8 @@ def labels(bench):
     # In turns, since a shared machine's speed drifts.
     turns = [(lab.sync(), crowd.sync()) for _ in range(bench.size("runs", 7))]
     small, large = (median(cost for cost, _ in runs) for runs in zip(*turns, strict=True))
-    floor, large_floor, asked = lab.floor(), crowd.floor(), turns[-1][1][1]
+    floor, large_floor = lab.floor(), crowd.floor()
+    asked = reduce(or_, (requests for _, (_, requests) in turns))  # the most of each kind
     yield Figure(
         f"`node_sync`, {few:,} hosts, real API server",
         f"{slow.seconds / first.seconds:.1f}x faster: {first.seconds:.1f} s to label all and record "

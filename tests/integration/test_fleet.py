@@ -10,7 +10,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.client imp
 from tests.lab import playbook
 from tests.lab.host import free_port
 from tests.lab.registry import Registry
-from tests.support.api_counts import api_requests, writes
+from tests.support.api_counts import api_requests, listed_bytes, writes
 from tests.support.kofiles import make_ko
 from tests.support.machine import KERNEL, Machine
 from tests.support.rig import Controller, DirectLink
@@ -51,15 +51,20 @@ def play(folder, plays, inventory, variables=None, **options):
     return playbook.run(folder / "play.yml", inventory, variables, cwd=folder, **options)
 
 
-def test_node_sync_reads_many_nodes_in_one_paged_list_and_writes_none_that_is_right(cluster):
+def test_node_sync_reads_many_nodes_in_one_paged_list_of_metadata_and_writes_none_that_is_right(cluster):
     names = [f"many-{number}" for number in range(PAGE_SIZE + 1)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda name: cluster.add_node(name, {READY.format("nic"): ""}), names))
+    bulk = 10**6
+    status = {"conditions": [{"type": "Ready", "status": "True", "message": "x" * bulk}]}
+    cluster.request("POST", "/api/v1/nodes", {"metadata": {"name": "bulky"}, "status": status})
+    listed = listed_bytes(cluster)
     nodes = [{"node_name": name, "drivers": [{"name": "nic", "ready": True}]} for name in names]
     client, before = _cluster.connect({"kubeconfig": str(cluster.kubeconfig)}, {}, []), api_requests(cluster)
     results = _cluster.sync_nodes(client, _cluster.read_outcomes(nodes), _cluster.DEFAULT_LABEL_PREFIX, False)
     assert [one for one in results if one.changed or one.error] == []
     assert api_requests(cluster) - before == {"LIST nodes": 2}
+    assert 0 < listed_bytes(cluster) - listed < bulk
 
 
 @pytest.mark.parametrize("keywords", [{"strategy": "free"}, {"serial": 2}], ids=["free", "serial"])

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 _LINE = re.compile(r'^apiserver_request_total\{.*resource="(\w+)".*verb="([A-Z]+)".*\} (\d+)$', re.M)
+_LISTED = re.compile(r'^apiserver_response_sizes_sum\{.*resource="nodes".*verb="LIST".*\} (\S+)$', re.M)
 # The server looks after other resources by itself, all the time.
 _OURS = ("nodes", "events", "configmaps", "daemonsets", "pods", "secrets")
 
@@ -15,6 +16,11 @@ def api_requests(cluster) -> Counter:
         if verb != "WATCH" and (resource in _OURS or (resource == "namespaces" and verb in ("PATCH", "APPLY"))):
             counts[f"{verb} {resource}"] += int(number)
     return counts
+
+
+def listed_bytes(cluster) -> float:
+    """Of all the lists of Nodes that it has sent."""
+    return sum(map(float, _LISTED.findall(cluster.request("GET", "/metrics"))))
 
 
 def writes(counts) -> int:
