@@ -101,6 +101,16 @@ def test_a_percentage_is_not_of_the_fleet_when_the_slices_are_limited_to_a_part_
     assert results(fleet.roll(fleet.nic("v2"), slice_of="two", **settings)) == ["updated"]
 
 
+def test_a_percentage_does_not_grow_when_a_name_is_used_again_with_other_hosts(cluster, fleet):
+    settings = {"slice_of": "nightly", "narrowed": True, "max_unavailable": "34%", "ready_timeout": 1}
+    for names in ("abc", "def"):
+        fleet.roll(fleet.nic("v1"), only=names, **settings)
+    for name in "ef":
+        cluster.request("PATCH", f"/api/v1/nodes/{name}", {"spec": {"unschedulable": True}})
+    assert "max_unavailable is 2" in fleet.roll(fleet.nic("v2"), only="abcd", **settings)["a"].message
+    assert fleet.builds() == ["v1"] * 6
+
+
 def test_a_slice_that_found_no_room_does_not_keep_a_later_one_from_mending_the_node_in_its_way(fleet):
     cordons.close_node(fleet.connect(), "b", "cordon", cordons.Mark())
     settings = {"slice_of": "one", "ready_timeout": 1}

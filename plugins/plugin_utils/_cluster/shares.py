@@ -33,6 +33,7 @@ class Share:
     written: int = 0  # by the API server's clock; filled in by the next to read it
     changes: tuple[str, ...] = ()  # NAMESPACE/NAME@VERSION
     nodes: int = 0  # its own
+    roll: str = ""  # a short hash of each, by which slices that overlap count a node once
     fleet: int = 0  # those of all slices, as far as the cluster shows them
     width: int = 0
     turns: dict[str, bool] = field(default_factory=dict)  # and whether each is a canary

@@ -65,6 +65,23 @@ def test_ten_slices_of_a_thousand_nodes_in_the_worst_of_trouble_fit_in_64_kib():
     assert len(shares.text_of({f"run{number}": share for number in range(10)})) < 64 * 1024
 
 
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.sets(st.sampled_from("abcdefgh")), min_size=1, max_size=5))
+def test_a_percentage_counts_each_node_once_however_slices_overlap(slices):
+    tallies = [Tally({f"host-{node}": node for node in nodes}, has_percentage=True) for nodes in slices]
+    own, *rest = (share_of(one, Seat("run"), Slicing("one", str(number))) for number, one in enumerate(tallies))
+    seat = Seat("own")
+    seat.see(shares.parse(lease(shares.text_of({share.hosts: share for share in rest})), REF), 1, 1)
+    tallies[0].learn(others_of(seat, own, {}))
+    assert (tallies[0].size, len(own.roll)) == (len(set().union(*slices)), 4 * len(slices[0]))
+
+
+def test_slices_that_told_only_their_size_are_not_added_up():
+    seat = Seat("own")
+    seat.see(Shares("1", {name: Share(slice_of="one", hosts=name, nodes=3) for name in "ab"}), 1, 1)
+    assert others_of(seat, Share(slice_of="one", nodes=2), {}).fleet == 3
+
+
 def test_a_full_lease_drops_the_oldest_runs_but_none_that_holds_a_node():
     runs = {f"run{number}": Share(written=number + 1, stopped="x" * 500) for number in range(400)}
     text = shares.text_of({"holder": Share(written=1, turns={"a": False}), **runs})

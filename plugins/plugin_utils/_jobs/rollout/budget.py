@@ -65,6 +65,7 @@ class Tally:
     done: bool = False
     changes: list[str] = field(default_factory=list)  # KEY@VERSION
     counted: dict[str, int] = field(default_factory=dict)  # the Nodes that the cluster shows for each input
+    has_percentage: bool = False  # so the size matters
     width: int = 0  # under which the last turn began
     others: Others = field(default_factory=Others)  # not stored
 

@@ -6,7 +6,9 @@ the slices of one attempt, whenever they run, and any run of the same change tha
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import base64
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -17,6 +19,8 @@ from .budget import LEFT_DOWN, Others, Tally
 _NAMED = 25
 _LONGEST_REASON = 500
 _LOOKS = 3  # that it takes, at the least, to see a whole silence
+_HASH = 4  # characters. Two names that share one only lower a percentage's base
+_LONGEST_ROLL = 5000  # Nodes, the most that Kubernetes supports
 LOST = "its rollout died in mid-turn"
 
 
@@ -85,6 +89,7 @@ def share_of(tally: Tally, seat: Seat, slicing: Slicing) -> Share:
         duration=slicing.duration,
         changes=tuple(tally.changes[:_NAMED]),
         nodes=len(tally.fleet),
+        roll=_roll_of(map(node, tally.fleet)) if slicing.of and tally.has_percentage else "",
         fleet=max(tally.counted.values(), default=0),
         width=tally.width if tally.active else 0,
         turns={node(host): canary for host, canary in tally.active.items() if host in seat.hosts},
@@ -103,7 +108,7 @@ def share_of(tally: Tally, seat: Seat, slicing: Slicing) -> Share:
 
 def others_of(seat: Seat, own: Share, hosts: Mapping[str, str]) -> Others:
     """`hosts` are the run's own, by their Nodes."""
-    others, sizes = Others(), {own.hosts: own.nodes}
+    others, rolls = Others(fleet=own.nodes), own.roll
     for run, share in seat.others_tidied(hosts).items():
         sibling = bool(own.slice_of) and share.slice_of == own.slice_of
         kin = sibling and share.attempt >= own.attempt
@@ -116,8 +121,8 @@ def others_of(seat: Seat, own: Share, hosts: Mapping[str, str]) -> Others:
         if seat.sightings[run].moved:
             others.down |= {hosts.get(node, node): why for node, why in share.down.items() if why in LEFT_DOWN.values()}
         if kin:
-            sizes[share.hosts] = max(share.nodes, sizes.get(share.hosts, 0))
-            others.fleet = max(others.fleet, share.fleet)
+            rolls += share.roll
+            others.fleet = max(others.fleet, share.fleet, share.nodes)
         if kin or (related and seat.sightings[run].moved):
             _add_peer(others, run, share, hosts)
             others.proofs |= {key: others.proofs.get(key, 0) + share.proofs.get(key, 0) for key in common}
@@ -126,8 +131,13 @@ def others_of(seat: Seat, own: Share, hosts: Mapping[str, str]) -> Others:
             if share.stopped and (others.crowded or not others.stopped) and (kin or not share.cancelled):
                 others.stopped, others.cancelled = f"in {share.title}, {share.stopped}", share.cancelled
                 others.crowded = share.crowded
-    others.fleet = max(others.fleet, sum(sizes.values()))
+    others.fleet = max(others.fleet, len({rolls[at : at + _HASH] for at in range(0, len(rolls), _HASH)}))
     return others
+
+
+def _roll_of(nodes: Iterable[str]) -> str:
+    digests = (hashlib.sha256(node.encode()).digest() for node in islice(nodes, _LONGEST_ROLL))
+    return "".join(base64.b64encode(digest).decode()[:_HASH] for digest in digests)
 
 
 def _add_peer(others: Others, run: str, share: Share, hosts: Mapping[str, str]) -> None:

@@ -72,6 +72,7 @@ class Rollout:
         with self.budget.edit() as tally:
             if phase or outcome.failed or any(driver.state not in _IDLE for driver in outcome.drivers):
                 tally.fleet[self._host] = seen.node
+                tally.has_percentage |= self.turn.policy.has_percentage
                 tally.changes = list(dict.fromkeys((*tally.changes, *_changes(outcome))))
             if outcome.unreachable or lame:
                 tally.down[self._host] = "unreachable" if outcome.unreachable else f"{lame} is not running"

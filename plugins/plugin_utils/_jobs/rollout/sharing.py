@@ -155,7 +155,7 @@ class SharedBudget:
         if told is None or time.monotonic() - (seat.written_at or 0) >= self.slicing.duration / _BEATS:
             return True
         # The number of nodes grows with each host of the survey, and can wait for the next beat.
-        same = replace(own, beat=told.beat, written=told.written, nodes=told.nodes)
+        same = replace(own, beat=told.beat, written=told.written, nodes=told.nodes, roll=told.roll)
         return {**others, seat.run: same} != seat.shares.runs
 
 
