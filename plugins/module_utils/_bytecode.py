@@ -131,6 +131,9 @@ class _Inspect(ModuleType):
     def signature(self, *__: object, **___: object) -> str:
         return ""
 
+    def get_annotations(self, kind: type) -> dict[str, Any]:
+        return dict(vars(kind).get("__annotations__", {}))
+
     def __getattr__(self, name: str) -> Any:
         if sys.modules.get("inspect") is self:
             del sys.modules["inspect"]
