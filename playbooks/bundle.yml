@@ -12,14 +12,6 @@
       ansible.builtin.import_tasks: tasks/keep_to_hosts.yml
       when: groups['all'] | length > 0
 
-    - name: Build what is missing, and fetch what each kernel needs
-      baremetal.kmod.kmod_bundle:
-        phase: gather
-        dest: "{{ kernel_modules_bundle | default('') }}"
-        from_variables: kernel_modules
-
-    - name: Write the bundle  # noqa: run-once[task]
-      baremetal.kmod.kmod_bundle:
-        phase: write
-      run_once: true
-      register: kernel_modules_bundle_result
+    # Included, since Ansible otherwise skips a run_once task for all if a `when` leaves out the first host.
+    - name: Gather and write
+      ansible.builtin.include_tasks: tasks/bundle.yml

@@ -15,3 +15,4 @@
       ansible.builtin.import_role:
         name: baremetal.kmod.kernel_modules
         tasks_from: rollout
+        rolespec_validate: false  # kmod_rollout checks the same, within the failure budget

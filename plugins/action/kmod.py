@@ -9,16 +9,11 @@ from typing import Any
 from ..module_utils._codec import encode
 from ..plugin_utils._faces.drivers import DriverAction
 from ..plugin_utils._faces.link import AnsibleLink
-from ..plugin_utils._faces.role_spec import check_role_variables
 from ..plugin_utils._faces.workshop import workshop_for
 from ..plugin_utils._jobs.apply import apply
 
 
 class ActionModule(DriverAction):
-    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        check_role_variables(self)
-        return super().checked(arguments)
-
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         options, spec, images = self.options(arguments), self.load_spec(arguments), self.images(arguments)
         workshop = workshop_for(self, arguments, spec, images)

@@ -198,16 +198,42 @@ def test_a_bad_report_path_stops_the_run_before_any_change(run, machine):
     assert "must end in .json or .html" in result.errors and machine.modules == {}
 
 
-def test_a_wrong_choice_is_refused_by_its_variables_name_and_only_on_its_host(tmp_path):
-    wrong = {"state": "query", "activate": "now", "rollout_evict": "everything"}
+@pytest.mark.parametrize(("job", "loaded"), [("apply", ["uio"]), ("rollout", [])])
+def test_a_wrong_choice_fails_its_host_by_the_variables_name_in_the_report_and_the_budget(job, loaded, tmp_path):
+    wrong = {"state": "query", "activate": "now", "rollout_evict": []}
     machines = {name: Machine.create(tmp_path / name) for name in (*wrong, "right")}
     hosts = {name: one.host_variables() for name, one in machines.items()}
     for name, value in wrong.items():
         hosts[name][f"kernel_modules_{name}"] = value
-    result = playbook.run("apply", playbook.inventory_of(**hosts), {"kernel_modules_list": [{"name": "uio"}]})
+    variables = {"kernel_modules_list": [{"name": "uio"}], "kernel_modules_report": str(tmp_path / "report.json")}
+    result = playbook.run(job, playbook.inventory_of(**hosts), variables)
+    nodes = {node["host"]: node for node in json.loads((tmp_path / "report.json").read_text())["nodes"]}
     for name, value in wrong.items():
-        assert len(re.findall(rf"kernel_modules_{name}: must be one of [a-z, ]+, not '{value}'", result.errors)) == 1
-    assert (result.rc, [list(one.modules) for one in machines.values()]) == (2, [[], [], [], ["uio"]])
+        refusal = rf"kernel_modules_{name}: must be one of [a-z, ]+, not '{re.escape(str(value))}'"
+        assert re.search(refusal, result.errors) and re.search(refusal, nodes[name]["message"])
+    assert (result.rc, [list(one.modules) for one in machines.values()]) == (2, [[], [], [], loaded])
+
+
+def test_an_import_may_leave_out_the_first_host_by_when_and_skip_the_tag_always(tmp_path):
+    machines = {name: Machine.create(tmp_path / name) for name in ("first", "second")}
+    jobs = ("preflight", "rollout", "apply")
+    plays = [
+        {
+            "import_playbook": f"baremetal.kmod.{job}",
+            "when": "inventory_hostname != 'first'",
+            "tags": ["drivers"],
+            "vars": {"kernel_modules_report": f"{job}.json"},
+        }
+        for job in jobs
+    ]
+    plays.append({"import_playbook": "baremetal.kmod.status", "tags": ["drivers"]})
+    (tmp_path / "site.yml").write_text(json.dumps(plays))
+    inventory = playbook.inventory_of(**{name: one.host_variables() for name, one in machines.items()})
+    tags = ["--tags", "drivers", "--skip-tags", "always"]
+    result = playbook.run(tmp_path / "site.yml", inventory, {"kernel_modules_list": [{"name": "uio"}]}, args=tags)
+    assert (result.rc, [list(one.modules) for one in machines.values()]) == (0, [[], ["uio"]]), result.stdout
+    for job in jobs:
+        assert [node["host"] for node in json.loads((tmp_path / f"{job}.json").read_text())["nodes"]] == ["second"]
 
 
 def test_validate_needs_no_inventory_and_names_every_error_with_its_line(tmp_path):

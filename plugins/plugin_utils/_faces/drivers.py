@@ -21,6 +21,7 @@ from .answers import labels_as_text
 from .bundles import BUNDLE_OPTIONS
 from .hub import SPOKE_OPTIONS, on_spoke
 from .results import as_failure
+from .role_spec import check_role_variables
 from .variables import VARIABLE_OPTIONS
 from .workshop import BUILD_OPTIONS
 
@@ -55,6 +56,10 @@ class DriverAction(Action):
         **IMAGE_OPTIONS,
         **_cluster.CLUSTER_OPTIONS,
     }
+
+    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        check_role_variables(self)
+        return super().checked(arguments)
 
     def load_spec(
         self, arguments: dict[str, Any], environment: dict[str, str] | None = None, *, modules_optional: bool = False

@@ -1,15 +1,16 @@
 """The checks in the argument spec of the kernel_modules role, for the playbooks, which turn Ansible's own off.
 
 That one forks for each host, and the main process keeps a copy of the spec with each result: 200 MiB at 1,000 hosts,
-which every later fork then pays for. All the variables are `raw` or `str`, so only their choices can be wrong.
+which every later fork then pays for. It also drops a host before the report and the failure budget can count it.
+
+All the variables are `raw` or `str`, so only their choices can be wrong.
 """
 
 from __future__ import annotations
 
 import yaml
-from ansible.errors import AnsibleActionFail
 
-from .._cluster import is_blank
+from ...module_utils._errors import KmodError
 from .._spec.problems import shown
 from .action import COLLECTION, Action
 
@@ -25,9 +26,9 @@ _CHOICES = _read_choices()
 
 
 def check_role_variables(action: Action) -> None:
-    """Like Ansible's check, it takes the host out of the play. It does nothing outside the role."""
+    """It does nothing outside the role."""
     if action.variables.get("ansible_role_name") == "baremetal.kmod.kernel_modules":
         for name, value in action.values_of(_CHOICES).items():
-            if not is_blank(value) and str(value).strip() not in _CHOICES[name]:
+            if value is not None and str(value).strip() not in ("", *_CHOICES[name]):
                 choices = ", ".join(_CHOICES[name])
-                raise AnsibleActionFail(f"{name}: must be one of {choices}, not '{shown(str(value))}'")
+                raise KmodError(f"{name}: must be one of {choices}, not '{shown(str(value))}'")

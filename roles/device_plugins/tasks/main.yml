@@ -1,6 +1,7 @@
 ---
+# Included, since Ansible otherwise skips a run_once task for all if a `when` leaves out the first host.
 - name: Deploy
-  ansible.builtin.import_tasks: deploy.yml
+  ansible.builtin.include_tasks: deploy.yml
 
 - name: Fail where a plugin is in trouble
   baremetal.kmod.kmod_verdict:

@@ -20,21 +20,21 @@
   when: _kernel_modules_job != 'status' or kernel_modules_correct_labels | default(false, true) | bool
   register: kernel_modules_sync_result
 
-- name: See to plugins, records and the namespace guard
-  ansible.builtin.import_tasks: workloads.yml
+- name: Conclude
+  ansible.builtin.import_tasks: conclude.yml
 
-- name: Report  # noqa: run-once[task]
-  baremetal.kmod.kmod_report:
-    path: "{{ kernel_modules_report }}"
-    job: "{{ _kernel_modules_job }}"
-  run_once: true
-
-# Unlike a task that is skipped, this costs a host no process.
+# Unlike a task that is skipped, this costs a host no process. Skipping those tags makes it crash Ansible.
 - name: End where all went well
   ansible.builtin.meta: end_role
   when: >-
     not (kernel_modules_result.error or kernel_modules_sync_result.errors | default([])
-         or inventory_hostname in device_plugins_result.hosts)
+         or device_plugins_result is skipped or inventory_hostname in device_plugins_result.hosts
+         or 'always' in ansible_skip_tags or 'tagged' in ansible_skip_tags)
+
+# Ansible skips a run_once task for all if a `when` leaves out the first host, but not in an include.
+- name: Conclude without the first host
+  ansible.builtin.include_tasks: conclude.yml
+  when: device_plugins_result is skipped
 
 - name: Fail where something went wrong
   baremetal.kmod.kmod_verdict:
