@@ -30,6 +30,7 @@ class Build:
     version: str = ""
     source: str = ""  # for people
     request: str = ""  # the fingerprint of what was asked of the source
+    secrets: Tuple[str, ...] = ()  # the names of the parameters whose values must never be shown
 
     @property
     def main(self) -> str:

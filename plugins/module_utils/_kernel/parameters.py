@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Iterable, Mapping
+from typing import Collection, Iterable, Mapping
 
 from .names import normalize
 
 # The kernel takes these for every module.
 GENERIC = frozenset({"dyndbg", "async_probe"})
+MASK = "********"
 _TRUE = ("1", "y", "yes", "on", "t", "true")
 _FALSE = ("0", "n", "no", "off", "f", "false")
 
@@ -20,6 +21,15 @@ def values_of(parameters: Iterable[str]) -> dict[str, str | None]:
         name, equals, value = parameter.partition("=")
         values[normalize(name)] = value.strip('"') if equals else None
     return values
+
+
+def masked(parameters: Iterable[str], secrets: Collection[str]) -> tuple[str, ...]:
+    """For showing: without the values of the parameters that `secrets` names."""
+    parts = ((parameter, *parameter.partition("=")) for parameter in parameters)
+    return tuple(
+        f"{name}={MASK}" if equals and normalize(name) in secrets else parameter
+        for parameter, name, equals, __ in parts
+    )
 
 
 def spell(name: str, value: str) -> str:
