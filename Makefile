@@ -1,11 +1,15 @@
 PYTHON ?= python3
 SCENARIOS ?= --all
 # Which tests a stage runs, as pytest's -m: `make guests MARKS=` runs them all.
-MARKS ?= not dear
+MARKS ?= not slow
 PYTEST = pytest -m "$(MARKS)" --durations=5
+STAGES := integration packaging guests kubernetes
+SLOW_SCENARIOS := default
+FULL_SCENARIOS := $(filter-out $(SLOW_SCENARIOS),$(patsubst molecule/%/molecule.yml,%,$(wildcard molecule/*/molecule.yml)))
 VENV := $(CURDIR)/.venv
 LAB := "$(VENV)/bin/python" -m tests.lab
 INSTALL := sh tests/lab/install-packages.sh
+QUIETLY := sh tests/lab/quietly.sh
 LAB_PACKAGES := ca-certificates docker-registry e2fsprogs gcc-12 kmod libc6-dev libelf1 mmdebstrap mount \
 	openssh-client openssl qemu-system-x86 qemu-utils skopeo xz-utils
 # Beyond what the demo needs.
@@ -22,7 +26,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # No test may reach the developer's own cluster.
 unexport KUBECONFIG $(filter K8S_AUTH_%,$(.VARIABLES))
 
-.PHONY: demo test test-dear check lint unit integration packaging guests kubernetes molecule bench packages test-packages setup lab lab-up lab-down
+.PHONY: demo test test-full test-slow check lint unit integration packaging guests kubernetes molecule bench packages test-packages setup lab lab-up lab-down
 .NOTPARALLEL:
 
 demo: setup
@@ -30,11 +34,14 @@ demo: setup
 
 # Making the lab keeps only one core busy, so `check` has the other.
 test: test-packages
-	@$(LAB) prepare & lab=$$!; $(MAKE) --no-print-directory check; checked=$$?; wait $$lab && exit $$checked
-	@$(MAKE) --no-print-directory integration packaging guests kubernetes molecule SCENARIOS="-s lifecycle"
+	@$(LAB) prepare & lab=$$!; $(MAKE) --no-print-directory check MARKS=quick; checked=$$?; wait $$lab && exit $$checked
+	@$(MAKE) --no-print-directory $(STAGES) MARKS=quick
 
-test-dear:
-	@$(MAKE) --no-print-directory packaging guests kubernetes molecule MARKS=dear SCENARIOS="-s default"
+test-full:
+	@$(MAKE) --no-print-directory unit $(STAGES) molecule MARKS=full SCENARIOS="$(FULL_SCENARIOS:%=-s %)"
+
+test-slow:
+	@$(MAKE) --no-print-directory unit $(STAGES) molecule MARKS=slow SCENARIOS="$(SLOW_SCENARIOS:%=-s %)"
 
 check: lint unit
 
@@ -45,11 +52,11 @@ lint: .venv/ready
 	ansible-lint --offline
 
 unit: .venv/ready
-	pytest -q -n 2 tests/unit
+	$(PYTEST) -q -n 2 tests/unit
 
-# Three at a time, since many of them wait for a server.
+# Every folder that no other stage has. Three at a time, since many of these tests wait for a server.
 integration: lab
-	$(PYTEST) -q -n 3 --dist loadfile tests/integration
+	$(PYTEST) -q -n 3 --dist loadfile tests --ignore=tests/unit --ignore=tests/packaging --ignore=tests/guests
 
 packaging: test-packages
 	$(PYTEST) -q -n 2 --dist loadfile tests/packaging
@@ -59,7 +66,7 @@ guests: lab
 
 # These tests share two guests, so they run in one process.
 kubernetes: lab
-	$(PYTEST) -v --exitfirst tests/guests/test_kubernetes.py tests/guests/test_kubernetes_builds.py
+	$(PYTEST) -v --exitfirst $(sort $(wildcard tests/guests/test_kubernetes*.py))
 
 # Molecule cleans up after a failure, but not after Ctrl-C.
 molecule: lab
@@ -89,7 +96,7 @@ test-packages: setup
 	@$(PYTHON) -c 'import ensurepip' 2> /dev/null || $(INSTALL) python3-venv
 	@echo "==> Installing Ansible and the test tools (requirements-dev.txt) into .venv"
 	@test -x .venv/bin/pip || $(PYTHON) -m venv --clear .venv
-	@.venv/bin/pip install --quiet -r requirements-dev.txt
+	@$(QUIETLY) .venv/bin/pip install -r requirements-dev.txt
 	@collection="$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/ansible_collections/baremetal/kmod"; \
 	mkdir -p "$$collection" && for part in galaxy.yml meta playbooks plugins roles; do ln -sfn "$(CURDIR)/$$part" "$$collection/$$part"; done
 	@touch $@

@@ -8,7 +8,7 @@ from tests.lab import drivers
 IMAGE = "sha256sum /boot/initrd.img-* /lib/modules/*/modules.*"
 
 
-@pytest.mark.dear
+@pytest.mark.slow
 def test_one_reboot_activates_a_staged_change_and_falls_back_from_a_bad_one(guest, controller, play):
     text = "msg=\"a 'b' $HOME \\n\""
     controller.succeed(nic("v1", parameters=[text, "secret=7"]))
@@ -38,7 +38,7 @@ def test_a_build_that_crashed_the_last_boot_is_not_tried_again(guest, controller
     assert "it is not tried again" in controller.apply(nic("panics")).message
 
 
-@pytest.mark.dear
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", ["initramfs-tools", "dracut"])
 def test_an_initramfs_driver_is_ours_from_the_start(guest, controller, tool):
     if tool == "dracut":

@@ -7,7 +7,7 @@ import pytest
 from tests.lab import build_images, drivers, playbook
 from tests.support import keys
 
-pytestmark = pytest.mark.dear
+pytestmark = pytest.mark.slow
 NODE = "one"
 JOBS = "/apis/batch/v1/namespaces/drivers/jobs"
 CORE = "/api/v1/namespaces/drivers"

@@ -12,6 +12,7 @@ CLASS_PATH = "/sys/module/firmware_class/parameters/path"
 
 
 @pytest.mark.parametrize("guest", ["6.12"], indirect=True)
+@pytest.mark.quick
 def test_parameters_reload_drift_is_repaired_and_removal_leaves_no_trace(guest, controller, tmp_path):
     tree = shutil.copytree(drivers.tree("v1", "6.12"), tmp_path / "packed")
     packers = {

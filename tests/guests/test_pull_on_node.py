@@ -37,7 +37,7 @@ def configure(guest, tmp_path, files):
     guest.run("systemctl restart containerd", timeout=300)
 
 
-@pytest.mark.dear
+@pytest.mark.slow
 def test_the_node_pulls_through_its_own_mirror(guest, controller, mirror, tmp_path):
     origin = f"127.0.0.1:{free_port()}"
     start = f"version = 2\n[{CRI}.containerd]\ndiscard_unpacked_layers = true\n"

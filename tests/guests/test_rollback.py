@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.link import UnreachableError
 
 from tests.guests.direct import device, modules, nic
@@ -27,6 +28,7 @@ def in_mid_swap(guest, controller):
     return run
 
 
+@pytest.mark.quick
 def test_a_build_that_fails_in_init_or_its_health_check_rolls_back_and_previous_goes_back(guest, controller):
     hooks = {
         name: ["sh", "-c", f"echo {name} $(cut -d' ' -f1 /dev/lab_nic) >> /tmp/hooks"]

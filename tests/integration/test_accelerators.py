@@ -291,6 +291,7 @@ def test_without_policies_webhooks_get_certificates_that_are_renewed_with_no_gap
     assert "upgrade baremetal.kmod" in plant.play(*given).errors[plant.nodes[0]]
 
 
+@pytest.mark.quick
 def test_the_playbook_gives_each_host_its_own_input_and_cluster_under_serial(plant, tmp_path):
     a, b, lost = plant.nodes
     machines = {a: plant.machine(0), b: plant.machine(1)}

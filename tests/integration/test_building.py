@@ -359,6 +359,7 @@ def test_forks_and_separate_runs_of_one_controller_build_once(yard):
     assert ([fork.exitcode for fork in forks], yard.builds) == ([0] * 4, [KERNEL])
 
 
+@pytest.mark.quick
 def test_the_build_playbook_serves_running_and_installed_kernels_of_the_selected_hosts(yard, tmp_path):
     kernels = {"a": (KERNEL,), "b": (KERNEL, NEXT_KERNEL), "other": ("5.10.0-1-amd64",)}
     machines = {name: Machine.create(tmp_path / name, kernels=each) for name, each in kernels.items()}

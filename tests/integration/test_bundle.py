@@ -55,6 +55,7 @@ def made(tmp_path_factory):
     return folder / "out/drivers.tar", rig, run
 
 
+@pytest.mark.quick
 def test_the_playbook_bundles_every_hosts_kernel_and_no_login(made, tmp_path):
     path, _, run = made
     assert f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path}" in run.stdout

@@ -62,6 +62,7 @@ def manifest(folder, registry, build, **spec):
     return {"kernel_modules_manifests": "nic.yaml"}
 
 
+@pytest.mark.quick
 def test_labels_and_events_follow_the_kernel_through_a_drivers_life(run, machine, cluster, registry, tmp_path):
     cluster.add_node("life.example.com", labels={"nic": "yes"})
 
@@ -97,6 +98,7 @@ def test_labels_and_events_follow_the_kernel_through_a_drivers_life(run, machine
     ]
 
 
+@pytest.mark.quick
 def test_a_run_with_nothing_to_change_is_one_execution_and_no_request_even_with_a_cold_cache(
     run, machine, registry, tmp_path
 ):
@@ -124,6 +126,7 @@ def test_a_missing_image_for_the_next_kernel_warns_and_is_not_asked_for_again(ru
     assert machine.running()["lab_nic"][0] == build_id("lab_nic", NEXT_KERNEL, "v2")
 
 
+@pytest.mark.quick
 def test_status_shows_the_table_and_changes_nothing(run, machine, registry, tmp_path):
     run("apply", manifest(tmp_path, registry, "v1"))
     before = machine.files()
@@ -236,6 +239,7 @@ def test_an_import_may_leave_out_the_first_host_by_when_and_skip_the_tag_always(
         assert [node["host"] for node in json.loads((tmp_path / f"{job}.json").read_text())["nodes"]] == ["second"]
 
 
+@pytest.mark.quick
 def test_validate_needs_no_inventory_and_names_every_error_with_its_line(tmp_path):
     (tmp_path / "drivers.yml").write_text(
         "kernel_modules_list:\n  - name: a\n    imag: x:1\n  - name: b\n    image: x\n"

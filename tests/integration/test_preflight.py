@@ -160,6 +160,7 @@ def test_a_build_that_fails_is_told_from_a_missing_image(check, registry, tmp_pa
     assert (cell.state, cell.check) == ("failed", "build") and "missing.ko" in cell.reason
 
 
+@pytest.mark.quick
 def test_the_playbook_catches_a_missing_mapping_a_missing_image_and_a_wrong_vermagic(registry, tmp_path):
     mapping = {"regexp": r"^6\.", "containerImage": f"{registry.address}/nic:$KERNEL_FULL_VERSION"}
     container = {"modprobe": {"moduleName": "lab_nic"}, "registryTLS": {"insecure": True}, "kernelMappings": [mapping]}

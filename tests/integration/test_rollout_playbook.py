@@ -35,6 +35,7 @@ def builds(rigs):
     return [rig.machine.running()["lab_nic"][2][0] for rig in rigs.values()]
 
 
+@pytest.mark.quick
 def test_without_a_cluster_a_bad_build_stops_at_the_first_node_that_changes(rigs, tmp_path):
     result, nodes = roll(rigs, tmp_path, rigs["a"].nic("fails"), hosts={"a": {"kernel_modules_paused": True}})
     assert [node["rollout"] for node in nodes.values()] == ["unchanged", "failed", "skipped"], result.stdout

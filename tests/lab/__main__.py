@@ -11,7 +11,7 @@ import yaml
 from tests.lab import cluster, debian, demo, disk, kubelet, secure_boot
 from tests.lab.fleet import Fleet
 from tests.lab.guest import saved_guest
-from tests.lab.host import LabError, cache_folder
+from tests.lab.host import LabError, cache_folder, kill_own_daemons
 
 MANIFEST = Path(__file__).with_name("lab-nic.yaml")
 BUILDS = ("v1", "v2", "fails")
@@ -29,14 +29,13 @@ def prepare(_):
 
 def up(fleet):
     """Start one guest to try things on."""
-    _start(fleet, {"node": ("6.1", "root")}, cluster.available())
+    _start(fleet, {"node": ("6.1", "root")})
     inventory, manifest = (shlex.quote(str(file)) for file in (fleet.inventory, fleet.folder / "v1.yaml"))
     key, port = shlex.quote(str(disk.image() / "key")), fleet.guests["node"].port
     print(f"The lab is up, with manifests for the builds {', '.join(BUILDS)}. `make lab-down` ends it. Try:")
     print(f"  .venv/bin/ansible-playbook -i {inventory} baremetal.kmod.apply -e kernel_modules_manifests={manifest}")
     print(f"  ssh -i {key} -p {port} -o UserKnownHostsFile=/dev/null root@127.0.0.1 cat /dev/lab_nic")
-    if fleet.kubeconfig.exists():
-        print(" ", shlex.join([cluster.programs()["kubectl"], f"--kubeconfig={fleet.kubeconfig}", "describe", "node"]))
+    print(" ", shlex.join([cluster.programs()["kubectl"], f"--kubeconfig={fleet.kubeconfig}", "describe", "node"]))
 
 
 def create(fleet):
@@ -48,11 +47,11 @@ def create(fleet):
             raise LabError(f"`verify {' '.join(paths)}` would find no test")
         if action == "side_effect" and not all(Path(path).is_file() for path in ["side_effect.yml", *paths]):
             raise LabError(f"`side_effect {' '.join(paths)}` needs that playbook, and side_effect.yml too")
-    _start(fleet, {"old-kernel": ("6.1", "root"), "new-kernel": ("6.12", "ops")}, with_cluster=True)
+    _start(fleet, {"old-kernel": ("6.1", "root"), "new-kernel": ("6.12", "ops")})
 
 
-def _start(fleet, nodes, with_cluster):
-    fleet.up(nodes, with_cluster)
+def _start(fleet, nodes):
+    fleet.up(nodes)
     for build in BUILDS:
         fleet.publish(build, f"lab-nic:{build}-")
         manifest = MANIFEST.read_text().replace("REGISTRY", fleet.registry.address).replace("BUILD", build)
@@ -82,6 +81,7 @@ def main():
     except LabError as error:
         sys.exit(f"lab: {error}")
     except KeyboardInterrupt:
+        kill_own_daemons()
         sys.exit(130)
 
 

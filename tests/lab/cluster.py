@@ -1,16 +1,15 @@
 """A real control plane on loopback. Until a kubelet joins it, Nodes are only objects."""
 
-import fcntl
 import json
 import secrets
 import shutil
 import ssl
 import subprocess
-import sys
 import urllib.request
 from pathlib import Path
 
-from tests.lab.host import Daemon, LabError, cache_folder, free_port, wait_until
+from tests.lab import conda
+from tests.lab.host import Daemon, LabError, free_port, wait_until
 
 KUBERNETES = "1.34"
 PROGRAMS = ("etcd", "kube-apiserver", "kubectl")
@@ -24,29 +23,15 @@ MUTATING_POLICIES = {
     "feature-gates": "MutatingAdmissionPolicy=true",
     "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
 }
-CONDA_CLIENTS = ("micromamba", "mamba", "conda")
-
-
-def available() -> bool:
-    """Whether the programs are at hand or can be installed."""
-    return bool(_installed() or _conda_client())
 
 
 def programs() -> dict[str, str]:
-    """The path of each program, installing them into the lab's cache if need be."""
-    if found := _installed():
-        return found
-    client = _conda_client()
-    if not client:
-        raise LabError(f"the lab cluster needs {', '.join(PROGRAMS)} on PATH, or one of {', '.join(CONDA_CLIENTS)}")
-    with (cache_folder() / "kubernetes.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _installed():
-            print(f"Installing {', '.join(PACKAGES)} from conda-forge into {_prefix()}", file=sys.stderr)
-            shutil.rmtree(_prefix(), ignore_errors=True)
-            _run([client, "create", "-y", "-q", "-p", _prefix(), "--override-channels", "-c", "conda-forge", *PACKAGES])
-            (_prefix() / "complete").touch()
-    return _installed()
+    """The path of each program: from PATH if all are there, or else from conda-forge."""
+    on_path = {name: shutil.which(name) for name in PROGRAMS}
+    if all(on_path.values()):
+        return on_path
+    folder = conda.install(*PACKAGES)
+    return {name: str(folder / name) for name in PROGRAMS}
 
 
 def program(name) -> Path:
@@ -55,23 +40,6 @@ def program(name) -> Path:
     if not path.exists():
         raise LabError(f"the lab needs {name} beside kube-apiserver, in {path.parent}")
     return path
-
-
-def _prefix():
-    return cache_folder() / f"kubernetes-{KUBERNETES}"
-
-
-def _installed():
-    on_path = {name: shutil.which(name) for name in PROGRAMS}
-    if all(on_path.values()):
-        return on_path
-    if (_prefix() / "complete").exists():
-        return {name: str(_prefix() / "bin" / name) for name in PROGRAMS}
-    return None
-
-
-def _conda_client():
-    return next(filter(None, map(shutil.which, CONDA_CLIENTS)), None)
 
 
 def _run(argv, stdin=""):

@@ -14,27 +14,23 @@ NODE = "edge-1"
 
 
 def run():
-    with_cluster = cluster.available()
-    if not with_cluster:
-        print("There is no conda client, and no etcd, kube-apiserver and kubectl, so this demo has no cluster.")
+    cluster.programs()
     disk.image()
     with step("Building Debian's v4l2loopback for both of the node's kernels"):
         drivers.tree("v4l2loopback")
     with tempfile.TemporaryDirectory(prefix="kmod-demo-") as scratch:
         fleet = Fleet(Path(scratch, "lab"))
         try:
-            with step(
-                "Starting a node, a registry and a cluster" if with_cluster else "Starting a node and a registry"
-            ):
-                fleet.up({NODE: ("6.1", "ops")}, with_cluster)
+            with step("Starting a node, a registry and a cluster"):
+                fleet.up({NODE: ("6.1", "ops")})
                 fleet.publish("v4l2loopback", "v4l2loopback:")
-            _tour(fleet, with_cluster)
+            _tour(fleet)
         finally:
             with step("Cleaning up"):
                 fleet.down()
 
 
-def _tour(fleet, with_cluster):
+def _tour(fleet):
     with step(f"Applying {EXAMPLE.relative_to(ROOT)}, with the lab's registry in place of registry.example.com"):
         manifest = EXAMPLE.read_text().replace("registry.example.com", fleet.registry.address)
         (fleet.folder / EXAMPLE.name).write_text(manifest)
@@ -43,9 +39,8 @@ def _tour(fleet, with_cluster):
         _play(fleet, "status")
     for command in ("ls -l /dev/video0", "cat /sys/class/video4linux/video0/name"):
         print(f"\n{NODE}# {command}\n{fleet.guests[NODE].run(command).stdout}", end="")
-    if with_cluster:
-        for words in (["get", "node", NODE, "--show-labels"], ["events", "--all-namespaces"]):
-            print(f"\n$ kubectl {shlex.join(words)}\n{fleet.kubectl(*words)}", end="")
+    for words in (["get", "node", NODE, "--show-labels"], ["events", "--all-namespaces"]):
+        print(f"\n$ kubectl {shlex.join(words)}\n{fleet.kubectl(*words)}", end="")
     print(flush=True)
 
 

@@ -19,24 +19,23 @@ class Fleet:
         self.inventory = self.folder / "inventory.json"
         self.kubeconfig = self.folder / "cluster/kubeconfig"
 
-    def up(self, nodes, with_cluster=True):
+    def up(self, nodes):
         """Start everything. `nodes` maps each name to a kernel and an SSH user."""
         if self.folder.exists():
             raise LabError(f"there is already a lab in {self.folder}; take it down first")
         try:
             variables = {
                 "kernel_modules_cache_dir": str(self.folder / "images"),
+                "kernel_modules_kubeconfig": str(self.kubeconfig),
                 "lab_folder": str(self.folder),
                 "lab_registry": Registry(self.folder / "registry").start().address,
             }
             hosts = {}
             for name, (kernel, user) in nodes.items():
                 hosts[name] = Guest(self.folder / "guests" / name, name).start_pristine(kernel).inventory_vars(user)
-            if with_cluster:
-                server = cluster.Cluster(self.kubeconfig.parent).start()
-                for name in nodes:
-                    server.add_node(name, labels={"kubernetes.io/os": "linux", "kubernetes.io/hostname": name})
-                variables["kernel_modules_kubeconfig"] = str(self.kubeconfig)
+            server = cluster.Cluster(self.kubeconfig.parent).start()
+            for name in nodes:
+                server.add_node(name, labels={"kubernetes.io/os": "linux", "kubernetes.io/hostname": name})
             self.inventory.write_text(json.dumps({"all": {"hosts": hosts, "vars": variables}}, indent=2))
         except BaseException:
             self.down()

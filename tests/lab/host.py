@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+_own_daemons: list[subprocess.Popen] = []
 
 
 class LabError(Exception):
@@ -94,8 +95,9 @@ def wait_until(predicate, timeout, what):
 
 
 class Daemon:
-    """A background program whose output is appended to a log. It outlives its starter unless stopped.
+    """A background program whose output is appended to a log.
 
+    It ends when its starter gets SIGTERM, but outlives a starter that exits in order, as `make lab-up` does.
     A record beside the log lets another process stop it: `Daemon([], log_path).stop()`.
     """
 
@@ -126,6 +128,7 @@ class Daemon:
             self._child = subprocess.Popen(
                 self.argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env, start_new_session=True
             )
+        _own_daemons.append(self._child)
         self._record.write_text(f"{self._child.pid} {_birth(self._child.pid) or 'ended'}")
         return self
 
@@ -149,6 +152,19 @@ def stop_daemons(folder):
         Daemon([], record.with_suffix("")).stop()
 
 
+def kill_own_daemons():
+    """Kill every Daemon that this process has started."""
+    for child in _own_daemons:
+        child.kill()
+
+
+def _on_sigterm(number, _frame):
+    """SIGTERM skips all clean-up, and does not reach a Daemon, which has its own session."""
+    kill_own_daemons()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
 def _birth(pid):
     """The boot and the clock tick in which a live process began."""
     try:
@@ -157,3 +173,8 @@ def _birth(pid):
         return None
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return None if fields[0] == "Z" else f"{boot}/{fields[19]}"
+
+
+signal.signal(signal.SIGTERM, _on_sigterm)
+# A fork has started none of its parent's daemons.
+os.register_at_fork(after_in_child=_own_daemons.clear)

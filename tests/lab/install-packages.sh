@@ -16,8 +16,9 @@ done
 sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 echo "==> Installing from Debian${sudo:+, with sudo}:$missing"
+quietly="$(dirname "$0")/quietly.sh"
 # A broken third-party source must not stop the set-up; if Debian's own is out of reach, the install says so.
-$sudo apt-get update -qq || true
+sh "$quietly" $sudo apt-get update -qq || true
 case "$missing " in
     *" docker-registry "*)
         # Its package would start a registry on every interface. The lab starts its own, on loopback.
@@ -27,4 +28,4 @@ case "$missing " in
         ;;
 esac
 # shellcheck disable=SC2086
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $missing
+sh "$quietly" $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $missing

@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.lab.cluster import CONDA_CLIENTS
-from tests.lab.host import LabError, cache_folder, cached, call
+from tests.lab import conda
+from tests.lab.host import cache_folder, cached, call
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
 
@@ -20,15 +20,7 @@ def python(version) -> Path:
     # A version manager's shim is on PATH even when it leads nowhere.
     if found and not subprocess.run([found, "-c", "import ensurepip"], capture_output=True).returncode:
         return Path(call(found, "-c", "import sys; print(sys.executable)").strip())
-    client = next(filter(shutil.which, CONDA_CLIENTS), None)
-    if not client:
-        raise LabError(f"the lab needs python{version} on PATH, or one of {', '.join(CONDA_CLIENTS)}")
-
-    def install(folder):
-        channel = ("--override-channels", "-c", "conda-forge")
-        call(client, "create", "-y", "-q", "-p", folder / "env", *channel, f"python={version}")
-
-    return cached("python", [version], install, f"Installing Python {version} from conda-forge") / "env/bin/python"
+    return conda.install(f"python={version}") / "python"
 
 
 def venv(interpreter, *requirements) -> Path:

@@ -43,7 +43,7 @@ def test_galaxy_importer_takes_the_tarball_without_a_warning(tarball, tmp_path):
     assert "completed successfully" in said and "WARNING" not in said and "ERROR" not in said, said
 
 
-@pytest.mark.dear
+@pytest.mark.slow
 def test_ansible_test_sanity_passes(tarball, tmp_path):
     controller = Controller(oldest_ansible(), tmp_path).install(tarball)
     shutil.copytree(ROOT / "tests/sanity", controller.collection / "tests/sanity")
