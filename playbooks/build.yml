@@ -4,9 +4,12 @@
   hosts: "{{ kernel_modules_hosts | default('all', true) if groups['all'] | default([]) else 'localhost' }}"
   gather_facts: false
   become: true
-  pre_tasks:
+  tasks:
     - name: Keep to kernel_modules_hosts
       ansible.builtin.import_tasks: tasks/keep_to_hosts.yml
       when: groups['all'] | length > 0
-  roles:
-    - role: baremetal.kmod.kmod_images
+
+    - name: Build
+      ansible.builtin.import_role:
+        name: baremetal.kmod.kmod_images
+        rolespec_validate: false  # the action checks the same, and limits a variable's size before evaluating it

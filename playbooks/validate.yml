@@ -10,15 +10,4 @@
 
     - name: Check the manifests and native entries
       baremetal.kmod.kmod_validate:
-        manifests: "{{ kernel_modules_manifests | default([]) }}"
-        drivers: "{{ kernel_modules_list | default([]) }}"
-        overrides: "{{ kernel_modules_overrides | default({}) }}"
-        accelerators: "{{ kernel_modules_accelerators | default([]) }}"
-        bundle: "{{ kernel_modules_bundle | default('') }}"
-        bundle_sha256: "{{ kernel_modules_bundle_sha256 | default('') }}"
-        cluster: "{{ kernel_modules_cluster | default('') }}"
-        cluster_name: "{{ kernel_modules_cluster_name | default('') }}"
-        cluster_labels: "{{ kernel_modules_cluster_labels | default({}) }}"
-        kubeconfig: "{{ kernel_modules_kubeconfig | default('') }}"
-        context: "{{ kernel_modules_context | default('') }}"
-        api_timeout: "{{ kernel_modules_api_timeout | default(30) }}"
+        from_variables: kernel_modules

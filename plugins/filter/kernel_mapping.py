@@ -81,19 +81,23 @@ _value:
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
+from ..plugin_utils._faces.sources import Raw, Sources
+from ..plugin_utils._faces.templates import References
+from ..plugin_utils._faces.written import as_written
 from ..plugin_utils._plain import locator, plain
 from ..plugin_utils._spec import NoMappingError, kernel_release, load_driver, resolve
 
 
 def kernel_mapping(driver: object, kernel: object) -> dict[str, Any] | None:
     try:
-        resolved = encode(resolve(load_driver(plain(driver), locator(driver)), kernel_release(plain(kernel))))
+        resolved = encode(resolve(load_driver(_as_typed(driver), locator(driver)), kernel_release(plain(kernel))))
     except NoMappingError:
         return None
     except KmodError as error:
@@ -105,6 +109,12 @@ def kernel_mapping(driver: object, kernel: object) -> dict[str, Any] | None:
         **{name: resolved["settings"][name] for name in ("replaces", "modules", "parameters")},
         **{name: resolved[name] for name in ("in_tree", "build", "sign")},
     }
+
+
+def _as_typed(driver: object) -> object:
+    """A filter sees neither the variables nor the vault's password, so only a number's own plain file is read."""
+    raws = {"drivers": Raw([driver])}
+    return as_written({"drivers": [plain(driver)]}, raws, References({}), Sources(Path.read_bytes, {}))["drivers"][0]
 
 
 class FilterModule:

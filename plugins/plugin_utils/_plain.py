@@ -5,7 +5,19 @@ from __future__ import annotations
 import datetime
 import importlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
+
+
+class Written(str):
+    """Text, with what is known of how it was given. `plain` makes ordinary text of it."""
+
+    unquoted: object  # the number or boolean that YAML made of it; None if it was text all along
+    secret: bool
+
+    def __new__(cls, text: str, unquoted: object = None, secret: bool = False) -> Self:
+        made = super().__new__(cls, text)
+        made.unquoted, made.secret = unquoted, secret
+        return made
 
 
 def plain(value: Any) -> Any:
@@ -34,37 +46,44 @@ def locator(raw_value: Any) -> Callable[[tuple[str | int, ...]], tuple[str, int]
     """Maps a path of keys and indexes in `raw_value` to the file and line of its deepest part that has one."""
 
     def locate(path: tuple[str | int, ...]) -> tuple[str, int] | None:
-        value, found = raw_value, _position(raw_value)
+        value, found = raw_value, position(raw_value)
         for step in path:
             if isinstance(value, Mapping) and step in value:
                 key = next(key for key in value if key == step)
                 value = value[step]
-                found = _position(key) or _position(value) or found
+                found = position(key) or position(value) or found
             elif isinstance(value, (list, tuple)) and isinstance(step, int) and step < len(value):
                 value = value[step]
-                found = _position(value) or found
+                found = position(value) or found
             else:
                 break
-        return found
+        return found[:2] if found else None
 
     return locate
 
 
-def _position(value: Any) -> tuple[str, int] | None:
+def position(value: Any) -> tuple[str, int, int] | None:
+    """File, line and column."""
     if _ORIGIN is None:
-        file, line, _column = getattr(value, "ansible_pos", None) or (None, None, None)
+        file, line, column = getattr(value, "ansible_pos", None) or (None, None, None)
     else:
         origin = _ORIGIN.get_tag(value)
-        file, line = (origin.path, origin.line_num) if origin else (None, None)
-    return (plain(file), int(line)) if file and line and not file.startswith("<") else None
+        file, line, column = (origin.path, origin.line_num, origin.col_num) if origin else (None, None, None)
+    return (plain(file), int(line), column or 0) if file and line and not file.startswith("<") else None
 
 
-def _origin_tag() -> Any:
-    # ansible-core 2.19 has no public way to ask for a position. If this one moves, only line numbers are lost.
+def is_vaulted_value(value: Any) -> bool:
+    """Whether it was given with `!vault`."""
+    names = ("EncryptedString", "AnsibleVaultEncryptedUnicode")
+    return type(value).__name__ in names or bool(_VAULTED and _VAULTED.get_tag(value))
+
+
+def _tag(name: str) -> Any:
+    # ansible-core 2.19 has no public way to ask where a value is from, and 2.18 has no tags.
     try:
-        return getattr(importlib.import_module("ansible._internal._datatag._tags"), "Origin", None)
+        return getattr(importlib.import_module("ansible._internal._datatag._tags"), name, None)
     except ImportError:
         return None
 
 
-_ORIGIN = _origin_tag()
+_ORIGIN, _VAULTED = _tag("Origin"), _tag("VaultedValue")

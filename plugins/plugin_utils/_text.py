@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import ssl
 from collections.abc import Callable
 from pathlib import Path
@@ -49,6 +50,14 @@ def as_ascii(data: bytes) -> bytes:
 
 def is_vaulted(data: bytes) -> bool:
     return as_ascii(data[:128]).lstrip().startswith(_VAULT)
+
+
+def is_vaulted_file(path: str | Path) -> bool:
+    with contextlib.suppress(OSError):
+        if Path(path).is_file():  # a pipe would block
+            with open(path, "rb") as file:
+                return is_vaulted(file.read(128))
+    return False
 
 
 def as_pem(data: bytes) -> bytes:

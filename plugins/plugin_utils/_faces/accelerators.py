@@ -49,13 +49,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 class AcceleratorAction(Action):
     def options_from(self, variables: Mapping[str, Any], templar: Any, **inherited: Any) -> dict[str, Any]:
         """`inherited` serves where the role's defaults are not loaded."""
-        own = with_variables({"from_variables": "accelerators"}, _OPTIONS, variables, templar)
+        own = with_variables({"from_variables": "accelerators"}, _OPTIONS, variables, templar, self.sources)
         # A survey's blank hides the role's default, which is the variable that it follows.
         blank = [
             name for name in _FOLLOWED if name in own and not ("" if own[name] is None else str(own[name])).strip()
         ]
         written = {name: variables.get(_INHERITED if name == "list" else f"kernel_modules_{name}") for name in blank}
-        given = {**inherited, **own, **evaluated(written, variables, templar)}
+        given = {**inherited, **own, **evaluated(written, variables, templar, self.sources)}
         checked = ArgumentSpecValidator(_OPTIONS).validate(as_meant(given, _OPTIONS))
         options = dict(checked.validated_parameters)
         problems = checked.error_messages or [

@@ -11,6 +11,7 @@ from ...module_utils._errors import KmodError
 from .._cluster import is_blank
 from .._spec.documents import read_documents
 from .._spec.problems import Findings
+from .._spec.selection import as_label
 
 _SHAPES: dict[str, type] = {"dict": dict, "list": list}
 _PATHS = ("manifests",)  # one, or a list
@@ -35,11 +36,8 @@ def given_kernels(value: object) -> object:
 
 
 def labels_as_text(labels: dict[str, object]) -> dict[str, str]:
-    """YAML reads an unquoted `true` as a boolean, and a label's value is text."""
-    return {
-        key: str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
-        for key, value in labels.items()
-    }
+    found = {str(key): as_label(value) for key, value in labels.items()}
+    return {key: label if isinstance(label, str) else str(label) for key, label in found.items()}
 
 
 def _meant(name: str, value: Any, spec: Mapping[str, Any]) -> Any:
@@ -59,4 +57,7 @@ def _from_text(name: str, text: str, shape: type) -> Any:
         raise KmodError(str(findings.errors[0]))
     if documents == [] and name not in _PATHS:
         return shape()
-    return documents[0].value if documents and len(documents) == 1 and isinstance(documents[0].value, shape) else text
+    if not documents or len(documents) > 1 or not isinstance(documents[0].value, shape):
+        return text
+    found = documents[0]
+    return {key: found.child(key).written for key in found.value} if name == "node_labels" else found.value

@@ -18,6 +18,7 @@ from ...module_utils._errors import KmodError
 from .. import _spec
 from .._images import Images
 from .lookup import Lookup
+from .numbers import with_stored_numbers
 from .options import Options
 from .pins import PinnedProvision
 from .provision import Provision
@@ -146,17 +147,29 @@ class Decider:
 
     def _builds(self, driver: _spec.Driver) -> dict[str, Build]:
         running = self.observed.kernel
-        builds = {running: self._build(driver, running)}
+        builds = {running: self._as_on_node(driver, running, self._build(driver, running))}
         record = self.observed.state.records.get(driver.key)
         for kernel in self.observed.kernels:
             if kernel != running and builds[running].settings.persistent:
                 try:
-                    builds[kernel] = self._build(driver, kernel)
+                    builds[kernel] = self._as_on_node(driver, kernel, self._build(driver, kernel))
                 except KmodError as error:
                     kept = "keeps its earlier build" if record and kernel in record.current else "would boot without it"
                     cause = str(error).removeprefix(f"{driver.name}: ")
                     self.warnings.append(f"{driver.name}: the installed kernel {kernel} {kept}: {cause}")
         return builds
+
+    def _as_on_node(self, driver: _spec.Driver, kernel: str, build: Build) -> Build:
+        record = self.observed.state.next_record(driver.key)
+        if not (driver.loader and record and kernel in record.current):
+            return build
+        build, guessed = with_stored_numbers(build, record.current[kernel], driver.loader.unquoted, self.images)
+        if guessed and kernel == self.observed.kernel:
+            self.warnings.append(
+                f"{driver.name}: the node has {', '.join(guessed)} in decimal, which is not how it is typed. "
+                "Put it in quotes to reload the driver with that text, or write it in decimal"
+            )
+        return build
 
     def _build(self, driver: _spec.Driver, kernel: str) -> Build:
         self.supply.require(driver, kernel)
@@ -166,10 +179,10 @@ class Decider:
             firmware_folder=self.options.firmware_folder,
             set_firmware_class_path=self.options.set_firmware_class_path,
         )
-        source = resolved.source
+        source, secrets = resolved.source, driver.loader.secrets if driver.loader else ()
         if source is None:
-            return Build(settings, Payload(), driver.version, "in-tree")
-        blank = Build(settings, Payload(), driver.version, str(source))
+            return Build(settings, Payload(), driver.version, "in-tree", secrets=secrets)
+        blank = Build(settings, Payload(), driver.version, str(source), secrets=secrets)
         provision, lookup = Provision, Lookup(self.spec, lambda: self.site.client)
         if self.workshop and driver.cluster_selector is not None:
             provision, lookup = PinnedProvision, self.workshop.lookup(driver)

@@ -14,6 +14,7 @@ from .policy import POLICY
 from .problems import Field, Findings
 from .references import split_archive
 from .resolution import Resolved
+from .secrets import LEFT_OUT, without_secrets
 from .shapes import Section
 
 # What is not named here or in POLICY stays behind: above all how an image is built and signed, and with what.
@@ -36,7 +37,7 @@ def bundled_entry(driver: Driver, resolved: Mapping[str, Resolved]) -> dict[str,
     public = tuple(each for each in driver.resources if not holds_secret(each))
     entry = _written(dataclasses.replace(driver, resources=public), (*_CARRIED, *POLICY))
     entry |= {"name": driver.name, "namespace": driver.namespace}
-    entry |= _loader(driver.loader, resolved) if driver.loader else {"module": False}
+    entry |= _loader(without_secrets(driver.loader), resolved) if driver.loader else {"module": False}
     return {name: value for name, value in entry.items() if name not in _LEFT_TO_THE_SITE}
 
 
@@ -83,6 +84,7 @@ def _loader(loader: Loader, resolved: Mapping[str, Resolved]) -> dict[str, objec
         "module": "".join(settings.modules[-1:]),
         "load_first": list(settings.modules[:-1]),
         "parameters": list(map(_parameter, settings.parameters)),
+        "secret_parameters": [word for word in settings.parameters if word.endswith(f"={LEFT_OUT}")],
         "args": {name: words for name, words in lines.items() if words},
     }
     if fetches:

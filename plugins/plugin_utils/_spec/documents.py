@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -14,6 +16,8 @@ from .problems import Field, Findings, Problem, Steps, shown
 
 MOST_DEPTH = 64
 MOST_VALUES = 250_000  # in one file, with every alias written out
+TOO_DEEP = f"is nested more than {MOST_DEPTH} deep"
+TOO_MANY = f"has more than {MOST_VALUES} values, counting each alias as what it stands for"
 _CHARACTERS_TO_A_VALUE = 64
 _LONGEST_NUMBER = 100
 
@@ -54,7 +58,9 @@ class RepeatedKey:
         return Problem(file, self.line, shown(self.key), f"duplicate key, first given on line {self.first_line}{hint}")
 
 
-def read_documents(text: str, file: str, findings: Findings, root: str = "") -> list[Field] | None:
+def read_documents(
+    text: str, file: str, findings: Findings, root: str = "", vaulted: bool = False
+) -> list[Field] | None:
     """The documents that are not empty, or None if the text cannot be read as YAML."""
     text = re.sub("(?m)^\ufeff", "", text)  # also where files were joined with cat
     try:
@@ -62,7 +68,8 @@ def read_documents(text: str, file: str, findings: Findings, root: str = "") -> 
         for node in compose(text):
             findings.errors.extend(repeated.problem(file) for repeated in repeated_keys(node))
             if (value := _construct(node)) is not None:
-                documents.append(Field(value, findings, functools.partial(_locate, file, node), root))
+                locate, spell = functools.partial(_locate, file, node), functools.partial(_spell, node)
+                documents.append(Field(value, findings, locate, root, spell=spell, vaulted=vaulted))
     except yaml.MarkedYAMLError as error:
         findings.errors.append(_syntax_problem(error, text, file))
     except (yaml.YAMLError, UnicodeError):
@@ -81,7 +88,21 @@ def compose(text: str) -> list[yaml.Node]:
     return list(yaml.compose_all(text, _Loader))
 
 
-def repeated_keys(root: yaml.Node) -> Iterator[RepeatedKey]:
+def number_in(text: str) -> int | float | None:
+    """What Ansible makes of an unquoted word, if that is a number: by YAML's rules, or by those of JSON and INI."""
+    if len(text) <= _LONGEST_NUMBER and re.fullmatch(r"[-+.0-9][\w.:+-]*", text):
+        for parse in (yaml.safe_load, ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError, yaml.YAMLError):
+                if type(number := parse(text)) in (int, float):
+                    return cast(float, number)
+    return None
+
+
+def size_of_text(text: str) -> int:
+    return 1 + len(text) // _CHARACTERS_TO_A_VALUE
+
+
+def mappings_in(root: yaml.Node) -> Iterator[yaml.Node]:
     pending, visited = [root], set()
     while pending:
         node = pending.pop()
@@ -90,10 +111,15 @@ def repeated_keys(root: yaml.Node) -> Iterator[RepeatedKey]:
         visited.add(id(node))
         if isinstance(node, yaml.SequenceNode):
             pending.extend(node.value)
-            continue
+        else:
+            pending.extend(value for __, value in node.value)
+            yield node
+
+
+def repeated_keys(root: yaml.Node) -> Iterator[RepeatedKey]:
+    for node in mappings_in(root):
         lines: dict[str, int] = {}
         for key, value in node.value:
-            pending.append(value)
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in lines:
                     yield RepeatedKey(key.value, lines[key.value], _line(key), value.end_mark.line + 1)
@@ -119,7 +145,7 @@ def _check_limits(text: str) -> None:
     for event in events:
         mark = event.start_mark
         if isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // _CHARACTERS_TO_A_VALUE
+            sizes[event.anchor] = size_of_text(event.value)
             count += sizes[event.anchor]
         elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, count))
@@ -131,10 +157,9 @@ def _check_limits(text: str) -> None:
         elif isinstance(event, yaml.AliasEvent):
             count += sizes.get(event.anchor, 0)
         if len(opened) > MOST_DEPTH:
-            raise _LimitError(problem=f"is nested more than {MOST_DEPTH} deep", problem_mark=mark)
+            raise _LimitError(problem=TOO_DEEP, problem_mark=mark)
         if count > MOST_VALUES:
-            problem = f"has more than {MOST_VALUES} values, counting each alias as what it stands for"
-            raise _LimitError(problem=problem, problem_mark=mark)
+            raise _LimitError(problem=TOO_MANY, problem_mark=mark)
 
 
 class _LimitError(yaml.MarkedYAMLError):
@@ -164,6 +189,16 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
 
 
 def _locate(file: str, node: yaml.Node, steps: Steps) -> tuple[str, int]:
+    return file, _descend(node, steps)[1]
+
+
+def _spell(root: yaml.Node, steps: Steps) -> str:
+    node = _descend(root, steps)[0]
+    return str(node.value) if isinstance(node, yaml.ScalarNode) else ""
+
+
+def _descend(node: yaml.Node, steps: Steps) -> tuple[yaml.Node, int]:
+    """The deepest node that `steps` lead to, and the line of its key."""
     line = _line(node)
     for step in steps:
         if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
@@ -175,7 +210,7 @@ def _locate(file: str, node: yaml.Node, steps: Steps) -> tuple[str, int]:
         if pair is None:
             break
         line, node = _line(pair[0]), pair[1]
-    return file, line
+    return node, line
 
 
 def _line(node: yaml.Node) -> int:

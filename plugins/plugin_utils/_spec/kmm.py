@@ -22,6 +22,7 @@ from .names import (
 )
 from .problems import Field
 from .references import IMAGE
+from .secrets import Discreet, secret_names
 from .shapes import Anything, Choice, Integer, ListOf, MapOf, Record, Section, Shape, Text
 from .signs import KMM_SIGN, check_files_to_sign
 from .tls import KMM_TLS
@@ -49,7 +50,7 @@ _AT_BOTH_LEVELS: dict[str, Shape] = {
 _MODPROBE = Record(
     {
         "moduleName": MODULE_NAME,
-        "parameters": parameter_list(lone=False),
+        "parameters": Discreet(parameter_list(lone=False)),
         "dirName": FOLDER_IN_IMAGE,
         "firmwarePath": FOLDER_IN_IMAGE,
         "modulesLoadingOrder": ListOf(MODULE_NAME, least=2),
@@ -161,6 +162,7 @@ def _loader(spec: Section) -> Loader:
         own_values = replace(_level(mapping, dir_name), literal=mapping.get("literal"), regexp=mapping.get("regexp"))
         mappings.append(inherit(own_values, shared))
     invocation = _invocation(modprobe, dir_name)
+    given = modprobe.field.child("parameters"), modprobe.field.child("rawArgs").child("load")
     return Loader(
         settings=invocation.settings,
         mappings=tuple(mappings),
@@ -170,6 +172,7 @@ def _loader(spec: Section) -> Loader:
         in_tree=invocation.dir_name is None,
         service_account=spec.part("moduleLoader").get("serviceAccountName"),
         rebuild_generation=spec.get("imageRebuildTriggerGeneration"),
+        secrets=secret_names(invocation.settings.parameters, *given),
     )
 
 

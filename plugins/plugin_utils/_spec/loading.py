@@ -107,7 +107,8 @@ def load_driver(value: object, locate: Locate | None = None) -> Driver:
 
 def read_variable(variable: Field, shape: Shape, read: Read | None) -> Any:
     if isinstance(variable.value, str):
-        documents = read_documents(variable.value, f"<{variable.root}>", variable.findings, variable.root) or []
+        root = variable.root
+        documents = read_documents(variable.value, f"<{root}>", variable.findings, root, variable.secret) or []
         if len(documents) > 1:
             documents[1].error("must be one YAML document")
         return shape.read(documents[0]) if documents else None

@@ -1,9 +1,8 @@
-"""What Ansible loses of a vars file, found by reading it again: duplicate keys, and text taken for a number."""
+"""What Ansible loses of a vars file, found by reading it again: duplicate keys."""
 
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,32 +13,19 @@ from .documents import RepeatedKey, compose, repeated_keys
 from .files import read_text
 from .problems import Field
 
-_BASE_60 = re.compile(r":\s+([1-9][0-9]{0,9}(?::[0-5]?[0-9]){1,20})(?![\w:.])")
-
 
 def check_lost_keys(variable: Field, read: Read | None) -> None:
     """Reports a duplicate only if the variable took that very key from that very line, or lies within it."""
 
     @functools.cache
-    def lines(file: str) -> list[str]:
-        try:
-            return read_text(Path(file), read).split("\n")
-        except ValueError:
-            return []
-
-    @functools.cache
     def repeats(file: str) -> list[RepeatedKey]:
         try:
-            return [repeated for node in compose("\n".join(lines(file))) for repeated in repeated_keys(node)]
+            return [repeated for node in compose(read_text(Path(file), read)) for repeated in repeated_keys(node)]
         except (ValueError, yaml.YAMLError):
             return []
 
     for field in _keyed(variable):
         file, line = (field.locate and field.locate(field.steps)) or ("", 0)
-        if file and type(field.value) is int and field.steps[-2:-1] in (("parameters",), ("args",)):
-            for written in _BASE_60.findall("".join(lines(file)[line - 1 : line])):
-                if yaml.safe_load(written) == field.value:
-                    field.error("YAML reads digits with colons as one number in base 60; put it in quotes")
         for repeated in repeats(file) if file else ():
             is_this_key = repeated.key == field.steps[-1] and line in (repeated.first_line, repeated.line)
             holds_it = repeated.key == variable.root and repeated.line <= line <= repeated.last_line

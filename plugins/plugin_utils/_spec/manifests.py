@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from ...module_utils._errors import KmodError
-from .._text import Read
+from .._text import Read, is_vaulted_file
 from .documents import read_documents
 from .files import files_below, find_path, read_text
 from .kmm import GROUP, HUB_GROUP, MANAGED_KIND
@@ -71,7 +71,7 @@ def read_manifests(
     for path, named in _files(paths, search, findings, objects.addresses):
         name = _short_name(path, search)
         try:
-            documents = read_documents(read_text(path, read), name, findings)
+            documents = read_documents(read_text(path, read), name, findings, vaulted=is_vaulted_file(path))
         except ValueError as error:
             findings.errors.append(Problem(name, None, "", str(error)))
             continue

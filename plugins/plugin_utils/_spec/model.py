@@ -50,6 +50,8 @@ class Loader:
     service_account: str | None = None
     rebuild_generation: int | None = None
     build_args: dict[str, str] = field(default_factory=dict, repr=False)  # from an override, not yet expanded
+    secrets: tuple[str, ...] = ()  # the normalised names of the parameters whose values are never shown
+    unquoted: tuple[str, ...] = ()  # and of those that YAML took for numbers, and would have spelt otherwise
 
 
 @dataclass(frozen=True)

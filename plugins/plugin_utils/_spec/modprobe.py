@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import getopt
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ...module_utils._drivers.model import Settings
-from ...module_utils._kernel.names import name_of_file
+from ...module_utils._kernel.names import name_of_file, normalize
 from .names import folder_in_image, module_name, printable
-from .parameters import split_parameters
+from .parameters import parameter, split_parameters
 from .problems import Field, shown
-from .shapes import ListOf, Record, Section, Shape, Text
+from .secrets import Discreet, discreetly
+from .shapes import TEXT_OR_INTEGER, Either, ListOf, MapOf, Record, Section, Shape, Text
 
 _LOADS_NOTHING = "it makes modprobe print something instead of acting"
 _HOLDERS = "other modules are never unloaded unasked; list them among the in-tree modules to remove"
@@ -65,6 +68,7 @@ class Line:
 
     flags: dict[str, str]
     words: tuple[str, ...] = ()
+    unquoted: tuple[str, ...] = ()  # as in Loader
 
 
 @dataclass(frozen=True)
@@ -110,11 +114,33 @@ def _parameter_entry(entry: str) -> str:
 
 
 _WORDS = ListOf(Text().then(printable), least=1)
-ARGS = Record({"load": _WORDS.then(_load_line), "unload": _WORDS.then(parse_line)})
+ARGS = Record({"load": Discreet(_WORDS.then(_load_line)), "unload": _WORDS.then(parse_line)})
 
 
 def parameter_list(*, lone: bool) -> Shape:
     return ListOf(Text(empty=True).then(_parameter_entry), lone=lone).then(_parameter_line)
+
+
+class _ParameterMapping(MapOf):
+    def _read(self, field: Field) -> Any:
+        values, unquoted = super()._read(field), []
+        for name, text in values.items():
+            number = getattr(field.child(name).written, "unquoted", None)
+            if number is None or text == str(number) or ":" in text:
+                values[name] = text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
+            elif re.fullmatch("0x0*1", text):  # the kernel reads only a boolean's first character
+                values[name] = "1"
+            elif re.fullmatch("[-+]?(0x[0-9a-fA-F]+|[0-9]+)", text):
+                unquoted.append(normalize(name))
+            else:
+                values[name] = str(number)
+                field.child(name).warn("YAML reads it as a number, so it is passed in decimal; put text in quotes")
+        return Line({}, tuple(parameter(name, value) for name, value in values.items()), tuple(unquoted))
+
+
+PARAMETERS = Either(
+    (parameter_list(lone=True), _ParameterMapping(Text(), TEXT_OR_INTEGER)), lambda value: isinstance(value, dict)
+)
 
 
 def named_invocation(modules: tuple[str, ...], args: Section, parameters: Line | None, dir_name: str) -> Invocation:
@@ -150,7 +176,7 @@ def raw_invocation(first: tuple[str, ...], args: Section) -> Invocation:
             _check_unload(unload or _NO_LINE, modules, args.field.child("unload"))
             return Invocation(_settings(modules, parameters, load.flags, unload or _NO_LINE), root)
     except ValueError as error:
-        args.error("load", str(error))
+        args.error("load", discreetly(str(error), args.field.child("load")))
     return Invocation(Settings(), "/")
 
 

@@ -8,12 +8,12 @@ from ...module_utils._kernel.names import is_module_name, normalize
 from .builds import NATIVE_BUILD, fault_of
 from .mappings import LITERAL, REGEXP, check_pattern, inherit
 from .model import DEFAULT_DIR_NAME, DEFAULT_NAMESPACE, Driver, KernelMapping, Loader
-from .modprobe import ARGS, Invocation, Line, named_invocation, parameter_list, raw_invocation
+from .modprobe import ARGS, PARAMETERS, Invocation, named_invocation, raw_invocation
 from .names import DNS_LABEL, FOLDER_IN_IMAGE, LABEL_TEXT, MODULE_NAME, OBJECT_NAME, PULL_POLICY, SELECTOR, check_length
-from .parameters import parameter
 from .policy import OVERRIDES, POLICY
 from .references import IMAGE, PATH
-from .shapes import TEXT_OR_INTEGER, Boolean, Either, Integer, ListOf, MapOf, Record, Schema, Section, Shape, Text
+from .secrets import Discreet, secret_names
+from .shapes import Boolean, Either, Integer, ListOf, Record, Schema, Section, Shape
 from .signs import NATIVE_SIGN, check_files_to_sign
 from .tls import NATIVE_TLS
 from .tolerations import TOLERATIONS
@@ -23,23 +23,12 @@ LIST_VARIABLE = "kernel_modules_list"
 OVERRIDES_VARIABLE = "kernel_modules_overrides"
 
 
-def _parameters_of(values: dict[str, str]) -> Line:
-    def unquoted(value: str) -> str:
-        return value[1:-1] if len(value) > 1 and value[0] == value[-1] == '"' else value
-
-    return Line({}, tuple(parameter(name, unquoted(value)) for name, value in values.items()))
-
-
 def _no_module(value: bool) -> bool:
     if value:
         raise ValueError("must be a module's name, or false for an entry that loads none")
     return value
 
 
-_PARAMETERS = Either(
-    (parameter_list(lone=True), MapOf(Text(), TEXT_OR_INTEGER).then(_parameters_of)),
-    lambda value: isinstance(value, dict),
-)
 _MODULES = ListOf(MODULE_NAME, lone=True)
 _AT_BOTH_LEVELS: dict[str, Shape] = {
     "image": IMAGE.described("An image with a tag or digest. ${KERNEL_FULL_VERSION} and the like are expanded."),
@@ -59,7 +48,7 @@ _MAPPING = Record(
 _OF_LOADER: dict[str, Shape] = {
     **_AT_BOTH_LEVELS,
     "mappings": ListOf(_MAPPING, least=1).described("What each kernel gets; the first that fits is used."),
-    "parameters": _PARAMETERS.described("The module's parameters: a list of NAME=VALUE, or a mapping."),
+    "parameters": Discreet(PARAMETERS).described("The module's parameters: a list of NAME=VALUE, or a mapping."),
     "load_first": _MODULES.described("Modules to load before this one, in this order."),
     "firmware": FOLDER_IN_IMAGE.described("The folder of the image that holds firmware."),
     "dir_name": FOLDER_IN_IMAGE.described("The folder of the image that holds lib/modules. Default /opt."),
@@ -132,6 +121,7 @@ def _loader(entry: Section) -> Loader:
             entry.error("raw_args", "loads from an image, but there is no image, path or mappings")
     elif invocation.dir_name is None and "firmware" not in entry:
         entry.field.warn(f"its arguments load the node's own module; add -d {dir_name} for the one in the image")
+    given = entry.field.child("parameters"), entry.field.child("raw_args").child("load")
     return Loader(
         settings=invocation.settings,
         mappings=_mappings(entry, dir_name),
@@ -140,6 +130,8 @@ def _loader(entry: Section) -> Loader:
         pull_policy=entry.get("pull_policy"),
         rebuild_generation=entry.get("rebuild_generation"),
         in_tree=not has_source or invocation.dir_name is None,
+        secrets=secret_names(invocation.settings.parameters, *given),
+        unquoted=entry.get("parameters").unquoted if entry.get("parameters") else (),
     )
 
 

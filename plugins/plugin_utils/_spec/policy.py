@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils._kernel.names import normalize
+from ...module_utils._kernel.parameters import values_of
 from .commands import COMMANDS, ONE_COMMAND
 from .companions import COMPANIONS
 from .hardware import HARDWARE
-from .model import Driver
+from .model import Driver, Loader
+from .modprobe import PARAMETERS
 from .names import LABEL_KEY
+from .secrets import LEFT_OUT, Discreet
 from .shapes import TEXT_OR_INTEGER, Boolean, Choice, MapOf, Record, Section, Shape, Text
 from .variables import sample
 
@@ -30,7 +34,9 @@ _OF_SETTINGS: dict[str, Shape] = {
     "persistent": Boolean().described("Load it at boot. Default true."),
     "initramfs": Boolean().described("Put it in the initramfs too. Default false."),
 }
+_SECRET = "secret_parameters"
 POLICY = _OF_DRIVER | _OF_SETTINGS
+POLICY[_SECRET] = Discreet(PARAMETERS, always=True).described("Parameters whose values are never shown.")
 
 
 def _expandable(template: str) -> str:
@@ -53,7 +59,15 @@ def with_policy(driver: Driver, sections: Sequence[Section]) -> Driver:
         for name in values:
             setter[name].error(name, f"has no use, since {driver.name} loads no module")
         return driver
-    settings = replace(driver.loader.settings, **values)
+    values.pop(_SECRET, None)
+    loader = _with_secrets(driver.loader, [section for section in sections if section.get(_SECRET)])
+    settings = replace(loader.settings, **values)
+    if driver.state == "present" and _SECRET in setter and (lacking := _left_out(loader)):
+        setter[_SECRET].error(
+            _SECRET,
+            f"a bundle holds no secret; give {', '.join(lacking)} in kernel_modules_overrides, "
+            f"as `{driver.name}: {{{_SECRET}: {{{lacking[0]}: VALUE}}}}`",
+        )
     if settings.initramfs and driver.state == "present":
         if not settings.persistent:
             setter["initramfs"].error("initramfs", "loads the driver at boot, which `persistent: false` forbids")
@@ -63,4 +77,30 @@ def with_policy(driver: Driver, sections: Sequence[Section]) -> Driver:
         setter["activate"].error("activate", "reboot loads the driver at boot, which `persistent: false` forbids")
     # Where there is no `build`, as in a bundle, they do nothing: a site may share its overrides with the hub.
     build_args = {name: value for section in sections for name, value in (section.get("build_args") or {}).items()}
-    return replace(driver, loader=replace(driver.loader, settings=settings, build_args=build_args))
+    return replace(driver, loader=replace(loader, settings=settings, build_args=build_args))
+
+
+def _with_secrets(loader: Loader, sections: Sequence[Section]) -> Loader:
+    """Each takes the place of the parameter of its name, so that making a parameter secret reloads nothing."""
+    for section in sections:
+        line = section.get(_SECRET)
+        if line.flags:
+            section.error(_SECRET, "takes no flags of modprobe")
+        given, others = {_name(word): word for word in line.words}, loader.settings.parameters
+        added = (word for name, word in given.items() if name not in values_of(others))
+        loader = replace(
+            loader,
+            settings=replace(loader.settings, parameters=(*(given.get(_name(word), word) for word in others), *added)),
+            secrets=tuple(sorted({*loader.secrets, *given})),
+            unquoted=(*(name for name in loader.unquoted if name not in given), *line.unquoted),
+        )
+    return loader
+
+
+def _name(parameter: str) -> str:
+    return normalize(parameter.partition("=")[0])
+
+
+def _left_out(loader: Loader) -> list[str]:
+    values = values_of(loader.settings.parameters)
+    return [name for name in loader.secrets if values[name] == LEFT_OUT]

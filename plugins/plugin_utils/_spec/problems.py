@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import KmodError
+from .._plain import Written
 
 MOST_PROBLEMS = 500
 
@@ -57,6 +58,19 @@ class Field:
     locate: Locate | None = None
     root: str = ""  # the variable that holds it; empty in a manifest
     steps: Steps = ()
+    spell: Callable[[Steps], str] | None = None  # a scalar's text, in a document that we read ourselves
+    vaulted: bool = False  # its whole document is
+
+    @property
+    def secret(self) -> bool:
+        return self.vaulted or (isinstance(self.value, Written) and self.value.secret)
+
+    @property
+    def written(self) -> Any:
+        """Its value, with a number as the text that was typed."""
+        if type(self.value) not in (int, float):
+            return self.value
+        return Written((self.spell and self.spell(self.steps)) or str(self.value), self.value, self.secret)
 
     @property
     def native(self) -> bool:
@@ -90,7 +104,7 @@ class Field:
         return f"{found.file}:{found.line}" if found.line else found.file or found.field
 
     def _below(self, step: str | int, value: Any) -> Field:
-        return Field(value, self.findings, self.locate, self.root, (*self.steps, step))
+        return Field(value, self.findings, self.locate, self.root, (*self.steps, step), self.spell, self.vaulted)
 
 
 def shown(value: object) -> str:

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from ...module_utils._errors import KmodError
 from .._models import Taint
+from .._plain import Written
+from .documents import number_in
 from .hardware import fits
 from .model import Driver, Toleration
 from .problems import shown
@@ -44,6 +46,8 @@ def select(
         if labels is None:
             return Selection("unknown", "its selector needs the Node's labels, which could not be read")
         if labels.get(key) != value:
+            if is_in_doubt(labels.get(key), value):
+                raise KmodError(f"{driver.name}: kernel_modules_node_labels.{key}: {in_doubt(key, value)}")
             found = f"it is '{shown(labels[key])}'" if key in labels else "the node has no such label"
             return Selection("no", f"the selector wants {key}={value}, and {found}")
     if driver.tolerations is None or any(not each.key and not each.effect for each in driver.tolerations):
@@ -55,6 +59,26 @@ def select(
             written = f"{taint.key}={taint.value}" if taint.value else taint.key
             return Selection("held", f"it does not tolerate the taint {written}:{taint.effect}")
     return Selection("yes")
+
+
+def as_label(value: object) -> object:
+    """YAML reads an unquoted `true` or `7` as no text, and a label's value is text."""
+    if isinstance(value, (str, dict, list)):
+        return value
+    return Written("" if value is None else str(value).lower(), unquoted="" if value is None else value)
+
+
+def is_in_doubt(label: str | None, wanted: str) -> bool:
+    """Whether an unquoted label differs from a selector's value only in spelling, as `1.1` and `1.10` do."""
+    if not isinstance(label, Written) or label == wanted:
+        return False
+    if isinstance(label.unquoted, bool):
+        return wanted.lower() in (("true", "yes", "on") if label.unquoted else ("false", "no", "off"))
+    return wanted.lower() == "null" if label.unquoted == "" else number_in(wanted) == label.unquoted
+
+
+def in_doubt(key: str, wanted: str) -> str:
+    return f"YAML does not read it as text, so it may or may not match the selector {key}={wanted}; put it in quotes"
 
 
 def node_labels(facts: Mapping[str, Any]) -> dict[str, str]:

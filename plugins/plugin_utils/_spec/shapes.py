@@ -79,7 +79,7 @@ class Text(Shape):
             raise ValueError("is empty")
         if self.pattern and not re.fullmatch(self.pattern, value):
             raise ValueError(f"'{shown(value)}' is not {self.meaning}")
-        return value
+        return str(value)
 
     def _schema(self) -> Schema:
         pattern = {"pattern": f"^(?:{self.pattern})$|{_JINJA}"} if self.pattern else {}
@@ -255,4 +255,10 @@ class Either(Shape):
         return {"anyOf": [shape.schema() for shape in self.shapes]}
 
 
-TEXT_OR_INTEGER = Either((Text(empty=True), Integer(most=2**64 - 1).then(str)), lambda value: type(value) is int)
+class _IntegerAsTyped(Integer):
+    def _read(self, field: Field) -> Any:
+        super()._read(field)
+        return str(field.written)
+
+
+TEXT_OR_INTEGER = Either((Text(empty=True), _IntegerAsTyped(most=2**64 - 1)), lambda value: type(value) is int)

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from .._outcome import Spoke
 from .loading import Spec, read_variable
 from .names import LABEL_KEY, LABEL_TEXT, LABEL_VALUE
-from .problems import Field, Findings
-from .shapes import MapOf
+from .problems import Field, Findings, Problem, SpecError
+from .selection import as_label, in_doubt, is_in_doubt
+from .shapes import MapOf, Shape
 
 NAME_VARIABLE, LABELS_VARIABLE = "kernel_modules_cluster_name", "kernel_modules_cluster_labels"
-_LABELS = MapOf(LABEL_KEY, LABEL_VALUE)
+
+
+class _Label(Shape):
+    def _read(self, field: Field) -> object:
+        # A fraction whose text is not known is left to be refused, as 1.10 would be 1.1.
+        label = as_label(field.written) if field.spell or isinstance(field.value, int) else field.value
+        return None if LABEL_VALUE.read(replace(field, value=label)) is None else label
+
+
+_LABELS = MapOf(LABEL_KEY, _Label())
 
 
 def for_cluster(spec: Spec, name: object, labels: object) -> Spec:
@@ -21,6 +30,9 @@ def for_cluster(spec: Spec, name: object, labels: object) -> Spec:
     if not managed:
         return spec
     cluster, own = _read(name, labels)
+    for key, wanted in (pair for each in managed for pair in (each.cluster_selector or {}).items()):
+        if is_in_doubt(own.get(key), wanted):
+            raise SpecError([Problem(None, None, f"{LABELS_VARIABLE}.{key}", in_doubt(key, wanted))])
     selected = [each for each in managed if cluster and (each.cluster_selector or {}).items() <= own.items()]
     passed_over = tuple(driver.key for driver in managed if driver not in selected)
     stray = f"{', '.join(passed_over)}: a ManagedClusterModule selects clusters, and this host has no {NAME_VARIABLE}"
@@ -34,17 +46,10 @@ def for_cluster(spec: Spec, name: object, labels: object) -> Spec:
 
 def _read(name: object, labels: object) -> tuple[str, dict[str, str]]:
     findings = Findings()
-    named = Field(_as_text(name), findings, root=NAME_VARIABLE)
+    named = Field(as_label(name) if isinstance(name, int) else name, findings, root=NAME_VARIABLE)
     cluster = "" if name is None else LABEL_TEXT.read(named)
-    if isinstance(labels, Mapping):
-        labels = {key: _as_text(value) for key, value in labels.items()}
     own = read_variable(Field(labels, findings, root=LABELS_VARIABLE), _LABELS, None) or {}
     if own and name is None:
         named.error(f"is required, since {LABELS_VARIABLE} is given")
     findings.raise_errors()
     return cluster, {"name": cluster, **own}
-
-
-def _as_text(value: object) -> object:
-    """YAML reads an unquoted `true` or `7` as no text. A fraction is left to be refused, as 1.10 would be 1.1."""
-    return str(value).lower() if isinstance(value, int) else value

@@ -10,6 +10,7 @@ from ....module_utils._codec import fingerprint
 from ..._cluster.ownership import Owned
 from ..._cluster.records import Entry, Record
 from ..._spec import Driver
+from ..._spec.secrets import without_secrets
 from .claims import Claim
 from .fleet import Fleet
 
@@ -104,5 +105,6 @@ class Census:
 
     def _revision(self, driver: Driver) -> str:
         if id(driver) not in self._revisions:
-            self._revisions[id(driver)] = fingerprint([driver.version, driver.loader])[:12]
+            loader = driver.loader and without_secrets(driver.loader)
+            self._revisions[id(driver)] = fingerprint([driver.version, loader])[:12]
         return self._revisions[id(driver)]
