@@ -34,7 +34,7 @@ def assemble(shelf: Shelf, content: Content, request: Request) -> Payload:
                 raise KmodError(f"the firmware file {path} is encrypted with Ansible Vault; decrypt it")
     if not request.modules:
         return Payload(firmware=firmware)
-    indexes = {name: _lines(shelf, name, blobs[node]) for name, node in selection.indexes.items()}
+    indexes = {name: _lines(shelf, blobs[node]) for name, node in selection.indexes.items()}
     modules = _read_modules(shelf, selection, blobs, indexes.get("modules.dep", []))
     if request.modules[-1] not in modules:
         raise NotInImageError(_absence(request.modules[-1], selection, modules))
@@ -48,13 +48,13 @@ def describe(shelf: Shelf, name: str, blob: Blob) -> ModuleFile:
 
 def name_other_kernels(shelf: Shelf, content: Content, error: NoKernelFolderError) -> str:
     """The error's text, with the kernels that the image does hold and what their modules were built for."""
-    files = [node for node in error.samples.values() if node]
+    files = [node for node in error.samples.values() if node and node.size <= limits.MODULE_BYTES]
     blobs = dict(zip(files, content.fetch(files)))
     held = []
     for kernel, node in error.samples.items():
         try:
             detail = f"vermagic {_read_module(shelf, kernel, blobs[node]).facts.vermagic}" if node else "no modules"
-        except KmodError:
+        except (KmodError, KeyError):
             detail = "vermagic unreadable"
         held.append(f"{kernel} ({detail})")
     return f"{error} It holds: {listed(held)}." if held else str(error)
@@ -86,7 +86,6 @@ def _read_module(shelf: Shelf, path: str, blob: Blob) -> _Module:
         with shelf.unpacking(blob) as unpacked:
             if unpacked is not None:
                 blob = shelf.put(_within_limit(unpacked))
-        limits.check_module(blob.size)
         if not blob.size:
             raise KmodError("not a valid kernel module: it is empty")
         # Mapped, so that hundreds of megabytes of code and debugging data are never read.
@@ -104,9 +103,7 @@ def _within_limit(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield chunk
 
 
-def _lines(shelf: Shelf, name: str, blob: Blob) -> list[str]:
-    if blob.size > limits.INDEX_BYTES:
-        raise KmodError(f"{name} is over the limit of {limits.in_units(limits.INDEX_BYTES)}")
+def _lines(shelf: Shelf, blob: Blob) -> list[str]:
     data = shelf.path(blob).read_bytes()
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     return [line.partition("#")[0] for line in text.splitlines()]

@@ -1,6 +1,7 @@
 """How much one source may hold. docs/images.md states the same numbers."""
 
 from .._errors import KmodError
+from .._kernel.names import name_of_file
 
 GIB = 1 << 30
 UNPACKED_BYTES = 32 * GIB
@@ -34,6 +35,17 @@ def check_unpacked(size: int) -> None:
 def check_module(size: int) -> None:
     if size > MODULE_BYTES:
         raise KmodError(f"it is over the limit of {in_units(MODULE_BYTES)} for one module")
+
+
+def check_file(path: str, size: int) -> None:
+    """For a module or one of depmod's files, by the size that its folder or archive states."""
+    if size > most_for(path):
+        subject = "one module" if name_of_file(path) else "this file"
+        raise KmodError(f"{path}: it is over the limit of {in_units(most_for(path))} for {subject}")
+
+
+def most_for(path: str) -> int:
+    return MODULE_BYTES if name_of_file(path) else INDEX_BYTES
 
 
 def in_units(size: int) -> str:

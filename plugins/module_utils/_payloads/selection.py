@@ -49,6 +49,7 @@ def select(content: Content, request: Request) -> Selection:
             if isinstance(found, Dead):
                 selection.dead_links[path] = link
             else:
+                limits.check_file(f"{folder.path}/{path}", found.node.size)
                 (selection.indexes if path in _INDEXES else selection.modules)[path] = found.node
     if request.firmware:
         selection.firmware = dict(_firmware(top, request.firmware, tally))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gzip
 import hashlib
+import re
 import zlib
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import IO, Any, Iterable, Iterator
 from .._drivers.model import Blob
 from .._errors import KmodError
 from .._kernel.node import Node
+from .._payloads import limits
 from .._payloads.disk import CHUNK
 from .programs import run
 
@@ -47,8 +49,11 @@ class NodeShelf:
             with lzma.open(self.path(blob)) as packed_with_xz:
                 yield _chunks(packed_with_xz, lzma.LZMAError)
         elif magic == b"\x28\xb5\x2f\xfd":
-            plain = self._folder / "plain"
-            run(self._node, [self._node.program("zstd"), "-dqf", "-o", str(plain), str(self.path(blob))])
+            plain, zstd = self._folder / "plain", self._node.program("zstd")
+            # zstd has no limit for its output, so a trial that writes nothing tells the size first.
+            sizes = re.findall(r": (\d+) bytes", run(self._node, [zstd, "-tv", str(self.path(blob))]))
+            limits.check_module(max(map(int, sizes), default=0))
+            run(self._node, [zstd, "-dqf", "-o", str(plain), str(self.path(blob))])
             with plain.open("rb") as file:
                 yield _chunks(file, EOFError)
         else:

@@ -79,7 +79,9 @@ class Archive:
             entry = self._entry(member)
             tally.add(entry.size)
             likely = name_of_file(entry.path) or entry.path.endswith(("/modules.dep", "/modules.softdep"))
-            if entry.kind == Kind.FILE and (likely or f"/{entry.path}".startswith(wanted)):
+            # One that is too large is refused only if it is selected: it may be another kernel's, or hidden.
+            keep = entry.size <= limits.most_for(entry.path) if likely else f"/{entry.path}".startswith(wanted)
+            if entry.kind == Kind.FILE and keep:
                 entry = entry._replace(digest=self._cache.put(content).digest)
             yield entry
 

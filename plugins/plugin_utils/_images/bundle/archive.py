@@ -17,7 +17,7 @@ from ....module_utils._errors import KmodError
 from ....module_utils._payloads import limits
 from ....module_utils._payloads.disk import CHUNK
 from ..streams import Unpacked, chunks
-from .index import Index, check_names, parse, refuse_newer
+from .index import Index, check_names, check_sizes, parse, refuse_newer
 
 INDEX_BYTES = 64 << 20
 
@@ -35,6 +35,7 @@ class Verified(NamedTuple):
 
 def write(path: Path, index: Index, files: Mapping[Blob, Path]) -> str:
     """Gives the archive's SHA-256. `path` holds the old content or the new, whenever this is interrupted."""
+    check_sizes(index)
     text = index.text()
     if len(text) > INDEX_BYTES:
         raise KmodError(f"its index would be over the limit of {limits.in_units(INDEX_BYTES)}; make several bundles")
@@ -83,6 +84,7 @@ def verify(file: IO[bytes]) -> Verified:
     verified = Verified(digest.hexdigest(), text.decode(errors="replace"), offsets)
     index = parse(verified.text)
     check_names(index)
+    check_sizes(index)
     if odd := {blob.digest for blob in index.blobs()} ^ offsets.keys():
         raise KmodError(f"it is damaged: its files and its index disagree about {min(odd)[:64]!a}")
     return verified

@@ -118,6 +118,12 @@ def check_names(index: Index) -> None:
             unsafe += [path for path in kit.firmware if not path.isprintable() or {"", ".", ".."} & {*path.split("/")}]
             if unsafe:
                 raise KmodError(f"bundle.json has the unsafe name {unsafe[0][:200]!a}")
+
+
+def check_sizes(index: Index) -> None:
+    for kit in (kit for driver in index.drivers for kit in driver.payloads):
+        for name, module in kit.modules.items():
+            limits.check_file(f"{name}.ko", module.blob.size)
     tally = limits.Tally()
     for blob in index.blobs():
         tally.add(max(blob.size, 0))

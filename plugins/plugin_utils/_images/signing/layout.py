@@ -42,6 +42,8 @@ def sign_layout(
         layers = [_take(cache, source, layer) for layer in manifest["layers"]]
         stack = Stack([Layer(cache, blob) for blob in layers])
         files = dict(sorted(_chosen(stack, patterns, dir_name, kernel)))
+        for path, node in files.items():
+            limits.check_file(path, node.size)
         contents = zip(files, stack.fetch(list(files.values())), strict=True)
         added, diff_id = _pack(cache, _signed(cache, contents, make_message))
 
@@ -132,7 +134,6 @@ def _signed(
 ) -> Iterator[tuple[str, bytes]]:
     for path, blob in files:
         try:
-            limits.check_module(blob.size)
             yield path, modules.signed(cache.path(blob).read_bytes(), make_message)
         except KmodError as error:
             raise KmodError(f"{path}: {error}") from None
