@@ -22,8 +22,8 @@ class Cell:
     kernel: str
     architecture: str
     state: str = "passed"  # or failed; unbuilt, in check mode; skipped
-    # The one that did not pass: mapping, image, build, modules, architecture, vermagic, dependencies, firmware or
-    # signature
+    # The one that did not pass: mapping, registry, image, build, modules, architecture, vermagic, dependencies,
+    # firmware or signature
     check: str = ""
     reason: str = ""
     passed: tuple[str, ...] = ()

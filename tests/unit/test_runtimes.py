@@ -68,3 +68,10 @@ def test_a_path_is_sent_by_the_controller_whoever_pulls_images(tmp_path):
     rig = Rig(tmp_path)
     rig.succeed(rig.nic("v1"), pull="node")
     assert rig.link.calls == ["inspect", "converge"] and "lab_nic" in rig.machine.modules
+
+
+@pytest.mark.parametrize("key", ["https://index.docker.io/v1/", "docker.io", "registry-1.docker.io"])
+@pytest.mark.parametrize("image", ["ice:1", "vendor/ice:1", "docker.io/vendor/ice:1", "index.docker.io/vendor/ice:1"])
+def test_docker_hub_is_one_registry_under_all_its_names(key, image):
+    config = json.dumps({"auths": {key: {"username": "a", "password": "b"}, "docker.io/vendor": {}}}).encode()
+    assert (login_for(config, image, "it"), login_for(config, IMAGE, "it")) == (Login("a", "b"), None)

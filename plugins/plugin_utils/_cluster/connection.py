@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import ssl
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import KmodError
+from .._secret_files import secret_file, secret_folder
 from .._text import Read, as_pem
 from . import kubeconfig, library
 from .client import Client
@@ -30,12 +30,13 @@ def connect(
     configuration = library.Configuration()
     configuration.host = ""
     try:
-        _load_base(settings, environ, search, configuration, read)
-        _override_server(settings, search, configuration)
-        _override_identity(settings, search, configuration)
-        tls = _tls(configuration, read)
+        with secret_folder() as keys:
+            _load_base(settings, environ, search, configuration, read, keys)
+            _override_server(settings, search, configuration)
+            _override_identity(settings, search, configuration)
+            tls = _tls(configuration, read)
     finally:
-        # The library writes a kubeconfig's keys to files and removes them in `atexit`, which no Ansible worker runs.
+        # The library writes a kubeconfig's keys to files, and would use the same names again.
         library.kube_config._cleanup_temp_files()
     headers = [("Impersonate-User", settings.impersonate_user)] if settings.impersonate_user else []
     headers += [("Impersonate-Group", group) for group in settings.impersonate_groups]
@@ -43,17 +44,17 @@ def connect(
 
 
 def _load_base(
-    settings: Settings, environ: Mapping[str, str], search: Sequence[Path], configuration: Any, read: Read
+    settings: Settings, environ: Mapping[str, str], search: Sequence[Path], configuration: Any, read: Read, keys: Path
 ) -> None:
     listed = environ.get("KUBECONFIG", "").strip()
     default = listed or os.path.join(environ.get("HOME") or "~", ".kube", "config")
     in_pod = bool(environ.get("KUBERNETES_SERVICE_HOST")) and (POD_ACCOUNT / "token").exists()
     if settings.kubeconfig:
-        kubeconfig.load(settings.kubeconfig, settings, search, configuration, read)
+        kubeconfig.load(settings.kubeconfig, settings, search, configuration, read, keys)
     elif settings.host and (settings.has_credential or not settings.context):
         return
     elif settings.context or not (settings.has_credential or (in_pod and not listed)):
-        kubeconfig.load(default, settings, search, configuration, read)
+        kubeconfig.load(default, settings, search, configuration, read, keys)
     elif in_pod:
         token, ca_cert = str(POD_ACCOUNT / "token"), str(POD_ACCOUNT / "ca.crt")
         try:
@@ -137,16 +138,12 @@ def _tls(configuration: Any, read: Read) -> ssl.SSLContext:
     return context
 
 
-@contextmanager
-def _pem_file(path: str, read: Read) -> Iterator[str]:
+def _pem_file(path: str, read: Read) -> AbstractContextManager[Path]:
     """OpenSSL takes a key only from a file, and knows neither vaults nor UTF-16."""
-    with tempfile.NamedTemporaryFile() as file:
-        try:
-            file.write(as_pem(read(Path(path))))
-        except KmodError as error:
-            raise KmodError(f"{path}: {error}") from None
-        file.flush()
-        yield file.name
+    try:
+        return secret_file(as_pem(read(Path(path))))
+    except KmodError as error:
+        raise KmodError(f"{path}: {error}") from None
 
 
 def _pool(configuration: Any, tls: ssl.SSLContext) -> Any:

@@ -41,13 +41,14 @@ def locate(option: str, name: str, search: Sequence[Path]) -> Path:
 
 
 def load(
-    source: str | dict[str, Any], settings: Settings, search: Sequence[Path], configuration: Any, read: Read
+    source: str | dict[str, Any], settings: Settings, search: Sequence[Path], configuration: Any, read: Read, keys: Path
 ) -> None:
+    """The library writes the keys that are inside a kubeconfig to the folder `keys`."""
     paths = [] if isinstance(source, dict) or "\n" in source or source.startswith("{") else _files(source, search)
     complaints = _Complaints()
     logging.getLogger().addHandler(complaints)
     try:
-        _load(source, paths, settings, configuration, read)
+        _load(source, paths, settings, configuration, read, str(keys))
     except Exception as error:  # The library does not check the file's shape, so it can raise anything.
         raise KmodError(f"kubeconfig {', '.join(map(str, paths)) or '(inline)'}: {_cause(error)}") from None
     finally:
@@ -69,7 +70,9 @@ def _files(source: str, search: Sequence[Path]) -> list[Path]:
     return found
 
 
-def _load(source: str | dict[str, Any], paths: list[Path], settings: Settings, configuration: Any, read: Read) -> None:
+def _load(
+    source: str | dict[str, Any], paths: list[Path], settings: Settings, configuration: Any, read: Read, keys: str
+) -> None:
     # As with kubectl, an empty file in a list is passed over.
     files = {path: content for path in paths if (content := _parsed(_text(path, read)))}
     contents = list(files.values()) if paths else [_parsed(source) if isinstance(source, str) else source]
@@ -81,10 +84,15 @@ def _load(source: str | dict[str, Any], paths: list[Path], settings: Settings, c
             if is_vaulted(data := path.read_bytes()) or encoding_of(data) != "utf-8":
                 raise KmodError(f"in a list, or with persist_config, {path.name} must be UTF-8 and not in a vault")
         joined = os.pathsep.join(map(str, paths))
-        library.kube_config.load_kube_config(joined, context, configuration, persist_config=settings.persist_config)
+        library.kube_config.load_kube_config(
+            joined, context, configuration, settings.persist_config, temp_file_path=keys
+        )
     else:
         folder = str(paths[0].parent) if paths else ""
-        library.kube_config.KubeConfigLoader(contents[0], context, config_base_path=folder).load_and_set(configuration)
+        loader = library.kube_config.KubeConfigLoader(
+            contents[0], context, config_base_path=folder, temp_file_path=keys
+        )
+        loader.load_and_set(configuration)
 
 
 def _text(path: Path, read: Read) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils._errors import KmodError
+from ...module_utils._runtimes.logins import config_in_secret
 from .client import Client
 from .data_objects import read_data
 
@@ -10,12 +10,4 @@ from .data_objects import read_data
 def pull_secret(client: Client, namespace: str, name: str) -> bytes | None:
     """The Secret as a Docker config.json, or None if there is no such Secret."""
     data = read_data(client, "Secret", namespace, name)
-    if data is None:
-        return None
-    if ".dockerconfigjson" in data:
-        return data[".dockerconfigjson"]
-    if ".dockercfg" in data:
-        return b'{"auths":' + data[".dockercfg"] + b"}"
-    raise KmodError(
-        f"Secret {namespace}/{name} has no .dockerconfigjson key; make it with `kubectl create secret docker-registry`"
-    )
+    return None if data is None else config_in_secret(data, f"Secret {namespace}/{name}")

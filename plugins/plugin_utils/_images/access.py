@@ -1,47 +1,122 @@
-"""Credentials and certificates, written out as skopeo wants them. No error here quotes a file's content."""
+"""Logins and certificates, in the form that skopeo and buildah want. No error here quotes a file's content."""
 
 from __future__ import annotations
 
-import base64
+import contextlib
 import json
 import os
 import ssl
-from fnmatch import fnmatchcase
+import subprocess
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from ...module_utils._errors import KmodError
+from ...module_utils._runtimes.logins import DOCKER_HUB, DockerConfig, as_entry, read_config, repository_of
+from ...module_utils._runtimes.orders import Login
 from .._text import Read, as_pem
 
+_HELPER_SECONDS = 60
+_HUB_SERVER = "https://index.docker.io/v1/"  # the name under which `docker login` files Docker Hub
 
-def write_auth_file(
-    folder: Path, registry: str, auth_file: str | None, secret: bytes | None, read: Read = Path.read_bytes
-) -> Path | None:
-    """The user's auth file with the Secret's logins laid over it; None leaves skopeo to its usual places."""
-    if not auth_file and secret is None:
-        return None
-    config = _config(_read(auth_file, "registry auth file", read), f"the auth file {auth_file}") if auth_file else {}
+
+def auth_config(
+    images: Sequence[str], auth_file: str | None, secret: bytes | None, read: Read = Path.read_bytes, own: bool = False
+) -> bytes | None:
+    """One auth file for `images`: the Secret's logins, then the auth file's, then, with `own`, this user's.
+
+    None leaves a program to its usual places.
+    """
+    configs = []
     if secret is not None:
         # Only its logins: a Secret's credHelpers would name programs to run on the controller.
-        logins = _config(secret, "the imageRepoSecret")["auths"]
-        for pattern, login in list(logins.items()):
-            if "*" in pattern and pattern.count(".") == registry.count(".") and fnmatchcase(registry, pattern):
-                logins.setdefault(registry, login)
-        config["auths"] = {**config.get("auths", {}), **logins}
-    path = folder / "auth.json"
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        json.dump(config, file)
-    return path
+        configs.append(DockerConfig(read_config(secret, "the imageRepoSecret").auths))
+    if auth_file:
+        configs.append(read_config(_read(auth_file, "registry auth file", read), f"the auth file {auth_file}"))
+    usual = list(_usual_configs()) if own else []
+    # skopeo finds the usual logins by itself, except those in a credsStore.
+    if not configs and not any(config.store for config in usual):
+        return None
+    merged = _merged([*configs, *usual], [repository_of(image) for image in images])
+    return json.dumps({"auths": merged.auths, **({"credHelpers": merged.helpers} if merged.helpers else {})}).encode()
 
 
-def write_certificates(folder: Path, ca_file: str, read: Read = Path.read_bytes) -> Path:
-    text = as_pem(_read(ca_file, "CA file", read)).decode()
+def certificates(ca_file: str, read: Read = Path.read_bytes) -> bytes:
+    """As PEM."""
+    pem = as_pem(_read(ca_file, "CA file", read))
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem.decode())
     except (ssl.SSLError, ValueError):
         raise KmodError(f"the CA file {ca_file} holds no valid certificate (PEM or DER)") from None
-    (folder / "ca.crt").write_text(text)
-    return folder
+    return pem
+
+
+def _merged(configs: Sequence[DockerConfig], repositories: Sequence[str]) -> DockerConfig:
+    """skopeo prefers a helper, and then the longest path. So whatever would beat an earlier config is left out."""
+    hosts = {repository.partition("/")[0] for repository in repositories}
+    auths: dict[str, dict[str, str]] = {}
+    helpers: dict[str, str] = {}
+    for config in configs:
+        earlier = DockerConfig(dict(auths))
+        taken = hosts | {scope.partition("/")[0] for scope in auths}
+        helpers = {host: name for host, name in config.helpers.items() if host not in taken} | helpers
+        found = {
+            scope: entry
+            for scope, entry in config.spelt_out(hosts).items()
+            if scope.partition("/")[0] not in config.helpers
+        }
+        for repository in (each for each in repositories if not earlier.scope_for(each)):
+            host = repository.partition("/")[0]
+            if host not in found and (login := _helpers_login(config, repository)):
+                found[host] = as_entry(login)
+        auths |= {scope: entry for scope, entry in found.items() if not earlier.scope_for(scope)}
+    return DockerConfig(auths, helpers)
+
+
+def _helpers_login(config: DockerConfig, repository: str) -> Login | None:
+    host = repository.partition("/")[0]
+    servers = [_HUB_SERVER, host] if host == DOCKER_HUB else [host]
+    if host in config.helpers:
+        return next(filter(None, (_ask(config.helpers[host], server) for server in servers)), None)
+    if config.store and not config.scope_for(repository):
+        # It is asked about every registry, so a locked or missing one must not keep a public image away.
+        with contextlib.suppress(KmodError):
+            return _ask(config.store, servers[0])
+    return None
+
+
+def _ask(helper: str, server: str) -> Login | None:
+    """Docker's protocol for credential helpers."""
+    program = f"docker-credential-{helper}"
+    try:
+        ended = subprocess.run(
+            [program, "get"], input=server.encode(), capture_output=True, timeout=_HELPER_SECONDS, check=False
+        )
+        if ended.returncode and b"credentials not found" in ended.stdout:
+            return None
+        ended.check_returncode()
+        answer = json.loads(ended.stdout)
+        name, secret = str(answer["Username"]), str(answer["Secret"])
+    except OSError as error:
+        raise KmodError(f"the credential helper {program} cannot be run: {error.strerror}") from None
+    except (subprocess.SubprocessError, ValueError, KeyError, TypeError):
+        raise KmodError(f"the credential helper {program} failed; try `echo {server} | {program} get`") from None
+    if not secret:
+        return None
+    return Login(identity_token=secret) if name == "<token>" else Login(name, secret)
+
+
+def _usual_configs() -> Iterator[DockerConfig]:
+    """In the order of containers-auth.json(5)."""
+    home, runtime = os.path.expanduser("~"), os.environ.get("XDG_RUNTIME_DIR")
+    primary = f"{runtime}/containers" if runtime else f"/run/containers/{os.getuid()}"
+    for path in (
+        os.environ.get("REGISTRY_AUTH_FILE") or f"{primary}/auth.json",
+        f"{os.environ.get('XDG_CONFIG_HOME') or f'{home}/.config'}/containers/auth.json",
+        f"{os.environ.get('DOCKER_CONFIG') or f'{home}/.docker'}/config.json",
+        f"{home}/.dockercfg",
+    ):
+        with contextlib.suppress(OSError, KmodError):  # skopeo names a damaged one, if it needs it
+            yield read_config(Path(path).read_bytes(), path)
 
 
 def _read(path: str, what: str, read: Read) -> bytes:
@@ -51,23 +126,3 @@ def _read(path: str, what: str, read: Read) -> bytes:
         raise KmodError(f"cannot read the {what} {path}: {error.strerror}") from None
     except KmodError as error:
         raise KmodError(f"cannot read the {what} {path}: {error}") from None
-
-
-def _config(data: bytes, what: str) -> dict[str, Any]:
-    try:
-        config = json.loads(data)
-    except json.JSONDecodeError as error:
-        raise KmodError(f"{what} is not valid JSON (line {error.lineno}, column {error.colno})") from None
-    except (ValueError, RecursionError):
-        raise KmodError(f"{what} is not valid JSON") from None
-    if isinstance(config, dict) and not config.keys() & {"auths", "credHelpers", "credsStore"}:
-        config = {"auths": config}  # the older .dockercfg form
-    logins = config.setdefault("auths", {}) if isinstance(config, dict) else None
-    if not isinstance(logins, dict) or not all(isinstance(login, dict) for login in logins.values()):
-        raise KmodError(f'{what} is not a Docker config: expected {{"auths": {{"REGISTRY": {{"auth": "..."}}}}}}')
-    for login in logins.values():
-        # The kubelet takes a name and password apart; skopeo only joined.
-        if not login.get("auth") and "username" in login:
-            pair = f"{login['username']}:{login.get('password', '')}"
-            login["auth"] = base64.b64encode(pair.encode(errors="replace")).decode()
-    return dict(config)

@@ -16,6 +16,7 @@ from typing import Any
 from ...module_utils._codec import fingerprint
 from ...module_utils._drivers.model import Blob
 from ...module_utils._errors import KmodError
+from .._secret_files import secret_file
 from . import streams
 
 LAYOUT = "v1"
@@ -60,6 +61,10 @@ class Cache:
     def scratch(self) -> Path:
         """A new private folder on the cache's file system, which lasts until the cache is closed."""
         return Path(tempfile.mkdtemp(dir=self._own_scratch()))
+
+    def secret(self, content: bytes) -> Path:
+        """A file that lasts until the cache is closed, and is no part of it."""
+        return self._cleanup.enter_context(secret_file(content))
 
     def read(self, *key: object) -> Any:
         """A record, or None if it is missing or damaged."""

@@ -158,7 +158,8 @@ class Images:
         try:
             yield
         except KmodError as error:
-            kind = type(error) if isinstance(error, (ImageNotFoundError, UnansweredError)) else KmodError
+            told_apart = isinstance(error, (ImageNotFoundError, NotInImageError, UnansweredError))
+            kind = type(error) if told_apart else KmodError
             raise kind(_printable(f"{subject}: {error}")) from None
         except OSError as error:
             where = error.filename or f"writing it or the cache {self._cache.folder}"

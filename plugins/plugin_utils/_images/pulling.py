@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...module_utils._drivers.model import Blob
-from ...module_utils._errors import KmodError
 from .._models import Source
 from .._telling import Say, silent, telling
 from .._text import Read
 from . import skopeo
 from .cache import Cache
+from .errors import ImageNotFoundError
 from .registries import Credentials, Registries, split_reference
 from .signature_policy import UNCHECKED, SignaturePolicy
 from .skopeo import Choice, Fault, SkopeoError
@@ -45,7 +45,9 @@ class Puller:
             return layers
         if source.pull_policy == "Never":
             judged = " under this signature policy" if self.policy else ""
-            raise KmodError(f"it is not in the cache {self.cache.folder}{judged}, and its pull policy is Never")
+            raise ImageNotFoundError(
+                f"it is not in the cache {self.cache.folder}{judged}, and its pull policy is Never"
+            )
         with self.cache.lock(*name):
             # An answer that came while this process waited for the lock is as fresh as its own would be.
             if (layers := self._named(name, since=started if must_ask else None)) is not None:
@@ -133,7 +135,7 @@ class Puller:
             return
         error = SkopeoError(Fault[record["fault"]], record["detail"])
         # Forks that queued behind a dead registry would otherwise each wait out its timeout in turn.
-        if record["at"] >= started and error.fault is Fault.UNREACHABLE:
+        if record["at"] >= started and error.fault in (Fault.UNREACHABLE, Fault.CUT_OFF):
             raise skopeo.public(error)
         if optional and not self.refresh:
             seen = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(record["at"]))

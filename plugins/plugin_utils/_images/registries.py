@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,19 +82,22 @@ class Registries:
         with _explained(f"cannot push {remote.image}"):
             return self._reach(remote, send)
 
-    def logins(self, remote: Remote) -> Path | None:
-        """An auth file; None leaves a program to its usual places."""
+    def logins(self, remote: Remote, others: Sequence[str] = (), own: bool = False) -> bytes | None:
+        """An auth file's content, for `others` too. With `own` it has this user's logins, which no builder gets."""
         secret = remote.credentials() if remote.credentials else None
-        return access.write_auth_file(
-            self.cache.scratch(), remote.image.partition("/")[0], self.auth_file, secret, self.read
-        )
+        return access.auth_config([remote.image, *others], self.auth_file, secret, self.read, own)
 
-    def certificates(self) -> Path | None:
-        return access.write_certificates(self.cache.scratch(), self.ca_file, self.read) if self.ca_file else None
+    def certificates(self) -> bytes | None:
+        return access.certificates(self.ca_file, self.read) if self.ca_file else None
 
     def _reach(self, remote: Remote, act: Callable[[list[str]], _T]) -> _T:
-        files = {"authfile": self.logins(remote), "cert-dir": self.certificates()}
-        options, tls = [f"{name}={path}" for name, path in files.items() if path], remote.tls
+        options, tls = [], remote.tls
+        if logins := self.logins(remote, own=True):
+            options.append(f"authfile={self.cache.secret(logins)}")
+        if certificates := self.certificates():
+            folder = self.cache.scratch()
+            (folder / "ca.crt").symlink_to(self.cache.secret(certificates))
+            options.append(f"cert-dir={folder}")
         # skopeo has one switch for both settings. It is thrown only for the trouble that the one given allows.
         if not (tls.insecure and tls.skip_verify):
             allowed = {
@@ -113,6 +116,8 @@ class Registries:
 def split_reference(image: str) -> tuple[str, str]:
     """The repository, and the reference for skopeo, which takes a tag or a digest but not both."""
     match = _REFERENCE.fullmatch(image.removeprefix("docker://"))
+    if "@sha512:" in image:
+        raise KmodError("the controller fetches no image by a sha512 digest; name its tag or its sha256 digest")
     if match is None:
         raise KmodError("it is not an image reference; expected REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST")
     if not (match["digest"] or match["tag"]):

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils._errors import KmodError
-from .errors import ImageNotFoundError, RegistryDownError
+from ...module_utils._payloads import limits
+from ...module_utils._payloads.tree import NotInImageError
+from .errors import ImageNotFoundError, RegistryDownError, UnansweredError
 
 MANIFEST_SECONDS = 60
 COPY_SECONDS = 3600
@@ -35,10 +37,18 @@ class Fault(enum.StrEnum):
     )
     NOT_FOUND = "no such image"
     UNREACHABLE = "the registry is unreachable"
+    CUT_OFF = "the registry broke off the transfer, which says nothing of the image; run again"
     ARCHITECTURE = "it has no image for the node's architecture"
     OTHER = "skopeo cannot read it"
 
 
+_ERRORS: dict[Fault, type[KmodError]] = {
+    Fault.NOT_FOUND: ImageNotFoundError,
+    Fault.ARCHITECTURE: NotInImageError,
+    **dict.fromkeys((Fault.UNREACHABLE, Fault.CUT_OFF), RegistryDownError),
+    **dict.fromkeys((Fault.PLAIN_HTTP, Fault.UNTRUSTED, Fault.CREDENTIALS), UnansweredError),
+}
+_MIRRORS = re.compile(r"\(Mirrors also failed: .*\]\): ")
 _NAMES = re.compile(r'"\S*"|reading manifest \S+ in \S+:')
 # Looked for in what is left of a complaint without the names in it. The first match wins.
 _SIGNS = (
@@ -50,10 +60,13 @@ _SIGNS = (
     (Fault.POLICY, r"source image rejected"),
     (Fault.CREDENTIALS, r" (unauthorized|forbidden)\b|(?<!permission) denied|authentication required|invalid username"),
     (Fault.CREDENTIALS, r"\b40[13] \((unauthorized|forbidden)"),
-    (Fault.NOT_FOUND, r"manifest unknown|name unknown|not found|no descriptor found|was deleted or has expired"),
     (Fault.UNREACHABLE, r"dial tcp|no such host|deadline exceeded|[ /]timeout|connection re(set|fused)"),
-    (Fault.UNREACHABLE, r"pinging container registry|too many requests|toomanyrequests: |\b50[0234] \(?[A-Z]"),
-    (Fault.DAMAGED, r"unexpected EOF|gzip: |archive/tar: "),
+    # A proxy whose registry is gone may answer 404 to everything, so these come before NOT_FOUND.
+    (Fault.UNREACHABLE, r"pinging container registry|requesting bearer token|too many requests|toomanyrequests: "),
+    (Fault.UNREACHABLE, r"(status:?|StatusCode:|HTTP|from registry) (408|429|5\d\d)\b|\b50[0234] \(?[A-Z]"),
+    (Fault.CUT_OFF, r"\bEOF\b|broken pipe|http2: |stream error|server closed|closed network|connection broken"),
+    (Fault.NOT_FOUND, r"manifest unknown|name unknown|not found|no descriptor found|was deleted or has expired"),
+    (Fault.DAMAGED, r"gzip: |archive/tar: "),
 )
 
 
@@ -86,6 +99,7 @@ def choose(raw: bytes, machine: str) -> Choice:
         document = json.loads(raw)
         images = document.get("manifests")
         if images is None:
+            limits.check_unpacked(sum(layer.get("size", 0) for layer in document.get("layers") or ()))
             return Choice(named, named, (), dict(document.get("annotations") or {}))
         offers = {}
         for image in reversed(images):
@@ -130,23 +144,27 @@ def copy(
 
 
 def public(error: SkopeoError, note: str = "") -> KmodError:
-    kinds = {Fault.NOT_FOUND: ImageNotFoundError, Fault.UNREACHABLE: RegistryDownError}
-    return kinds.get(error.fault, KmodError)(f"{error}{note}")
+    return _ERRORS.get(error.fault, KmodError)(f"{error}{note}")
 
 
 def digest_of(raw: bytes) -> str:
     return "sha256:" + hashlib.sha256(raw).hexdigest()
 
 
-def diagnose(stderr: str) -> SkopeoError:
+def diagnose(stderr: str, remote: bool = True) -> SkopeoError:
+    """Unless a `remote` registry took part, data that ends early is a file that was cut short."""
     last = stderr.strip().rpartition("level=fatal")[2]
     quoted = re.search(r'msg="(.*)"', last)
     detail = (quoted.group(1) if quoted else last).replace('\\"', '"').replace("\\n", " ")
     detail = re.sub(r'^Error parsing image name "[^"]*": ', "", " ".join(detail.split()))
     # Registries redirect to storage with a token in the query.
     detail = re.sub(r'(https?://[^\s"?]*)\?[^\s"]*', r"\1", detail)
-    cause = _NAMES.sub("", detail)
-    fault = next((fault for fault, sign in _SIGNS if re.search(sign, cause, re.IGNORECASE)), Fault.OTHER)
+    fault = _fault_in(detail)
+    if fault in (Fault.NOT_FOUND, Fault.UNREACHABLE, Fault.CUT_OFF):
+        # A mirror may lag behind or be down, so only the registry itself can say whether an image exists.
+        fault = _fault_in(_MIRRORS.sub("", detail))
+    if fault is Fault.CUT_OFF and not remote:
+        fault = Fault.DAMAGED
     return SkopeoError(fault, f"skopeo: {detail[:600] or 'it ended without a word'}")
 
 
@@ -155,6 +173,11 @@ def platform_of(machine: str) -> tuple[str, str]:
     if arm := re.match(r"arm(v[5-7])", machine):
         return "arm", arm.group(1)
     return "386" if re.fullmatch("i[3-6]86", machine) else _GO_ARCHITECTURES.get(machine, machine), ""
+
+
+def _fault_in(detail: str) -> Fault:
+    cause = _NAMES.sub("", detail)
+    return next((fault for fault, sign in _SIGNS if re.search(sign, cause, re.IGNORECASE)), Fault.OTHER)
 
 
 def _run(scratch: Path, seconds: int, *arguments: str) -> bytes:
@@ -167,5 +190,5 @@ def _run(scratch: Path, seconds: int, *arguments: str) -> bytes:
     except subprocess.TimeoutExpired:
         raise SkopeoError(Fault.UNREACHABLE, f"skopeo did not finish in {seconds} s") from None
     if result.returncode:
-        raise diagnose(result.stderr.decode(errors="replace"))
+        raise diagnose(result.stderr.decode(errors="replace"), any(word.startswith("docker://") for word in arguments))
     return result.stdout

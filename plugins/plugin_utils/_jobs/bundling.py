@@ -10,15 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from ...module_utils._codec import decode, dumps, fingerprint
-from ...module_utils._drivers.fitness import check_fitness
 from ...module_utils._drivers.model import Payload
 from ...module_utils._drivers.state import Build
 from ...module_utils._errors import KmodError
+from ...module_utils._payloads.tree import NotInImageError
 from .. import _spec
-from .._images import bundle
-from .._images.errors import RegistryDownError
+from .._images import ImageNotFoundError, bundle
 from .._spec.bundled import bundled_entry, holds_secret, joined_entry
-from .workshop import BuildFailedError, Target, Workshop
+from .workshop import Target, Workshop
+from .workshop.making import check_fit
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Gatherer:
     def _member(self, driver: _spec.Driver, targets: Sequence[Target]) -> bundle.Member:
         resolved, kits, unmapped = {}, [], set()
         for target in targets:
+            found = None
             try:
                 found = _spec.resolve(driver, target.kernel)
                 if payload := self._payload(target, found):
@@ -82,7 +83,9 @@ class Gatherer:
                 (self.errors if target.running and self.unmapped == "fail" else self.warnings).append(str(error))
             except KmodError as error:
                 cause = str(error).removeprefix(f"{driver.name}: ")
-                if target.running or isinstance(error, (BuildFailedError, RegistryDownError)):
+                # A kernel is left out only if it is known to have no image. Any other failure may be a passing one.
+                has_no_image = found is None or isinstance(error, (ImageNotFoundError, NotInImageError))
+                if target.running or not has_no_image:
                     self.errors.append(f"{driver.name}: for {target.kernel} ({target.machine}): {cause}")
                 else:
                     self.warnings.append(f"{driver.name}: the installed kernel {target.kernel} is left out: {cause}")
@@ -90,6 +93,11 @@ class Gatherer:
             self.warnings.append(
                 f"{driver.name}: the Secret {secret['metadata']['name']} among its resources is left out; "
                 "at the site, give its `resources` in kernel_modules_overrides"
+            )
+        for name in driver.loader.secrets if driver.loader else ():
+            self.warnings.append(
+                f"{driver.name}: the bundle leaves out the secret parameter {name}; "
+                "at the site, give it under `secret_parameters` in kernel_modules_overrides"
             )
         entry = bundled_entry(driver, resolved)
         return bundle.Member(entry, tuple(kits), tuple(sorted(unmapped)), driver.cluster_selector)
@@ -105,7 +113,7 @@ class Gatherer:
         modules = resolved.modules_from_source
         credentials = partial(self.workshop.lookup(driver).credentials, driver)
         payload = self.workshop.images.payload(made.source, kernel, machine, modules, credentials)
-        check_fitness(Build(resolved.settings, payload, source=made.image), kernel, machine)
+        check_fit(Build(resolved.settings, payload, source=made.image), kernel, machine)
         return payload
 
 

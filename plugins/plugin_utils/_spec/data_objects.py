@@ -18,11 +18,13 @@ def named(objects: Sequence[Field], namespace: str, name: str) -> list[Field]:
     return [each for own, each in found if own == namespace] or [each for own, each in found if not own]
 
 
-def read_data(objects: Sequence[Field], kind: str, namespace: str, name: str) -> dict[str, bytes] | None:
+def read_data(
+    objects: Sequence[Field], kind: str, namespace: str, name: str, only: Sequence[str] = ()
+) -> dict[str, bytes] | None:
     """`objects` are all of `kind`. None if there is no such object; raises SpecError if it is unusable."""
     findings = Findings()
     found = [replace(each, findings=findings) for each in named(objects, namespace, name)]
-    contents = [_content(each, kind) for each in found]
+    contents = [_content(each, kind, only) for each in found]
     if any(content != contents[0] for content in contents):
         found[-1].error(f"the {kind} {namespace}/{name} is also given, with other content, at {found[0].place()}")
     findings.raise_errors()
@@ -33,7 +35,7 @@ def _name(found: Field) -> object:
     return found.child("metadata").child("name").value
 
 
-def _content(found: Field, kind: str) -> dict[str, bytes]:
+def _content(found: Field, kind: str, only: Sequence[str]) -> dict[str, bytes]:
     content = {}
     for name, encoded in _PARTS[kind]:
         part = found.child(name)
@@ -42,6 +44,8 @@ def _content(found: Field, kind: str) -> dict[str, bytes]:
                 part.error("must be a mapping of names to text")
             continue
         for key, value in part.value.items():
+            if only and key not in only:
+                continue
             if not isinstance(value, str):
                 part.child(key).error("must be text; put it in quotes")
                 continue
@@ -50,5 +54,6 @@ def _content(found: Field, kind: str) -> dict[str, bytes]:
                     base64.b64decode("".join(value.split()), validate=True) if encoded else value.encode()
                 )
             except ValueError:
-                part.child(key).error("is not base64" if encoded else "is not valid text")
+                advice = f"is not base64; plain text goes under {_PARTS[kind][1][0]}"
+                part.child(key).error(advice if encoded else "is not valid text")
     return content

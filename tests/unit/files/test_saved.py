@@ -35,6 +35,7 @@ from tests.unit.files.test_fuzzing import BUNDLE
 from tests.unit.images.samples import KERNEL, MODULES, tar
 from tests.unit.spec.inputs import IMAGE
 from tests.unit.spec.test_ansible_values import load_vars
+from tests.unit.spec.test_as_written import parameters
 from tests.unit.workshop.test_compiling import CONF, FOLDER, compile_tree
 
 SECRETS = [("default", VaultSecret(b"open sesame"))]
@@ -126,13 +127,13 @@ def client_pair(path, read):
 def logins(path, read):
     registries = Images(path.parent / "cache", auth_file=str(path), read=read)._puller.registries
     with registries.cache.opened():
-        return json.loads(registries.logins(Remote(IMAGE)).read_bytes())
+        return json.loads(registries.logins(Remote(IMAGE)))
 
 
 def registry_authority(path, read):
     registries = Images(path.parent / "cache", ca_file=str(path), read=read).registries
     with registries.cache.opened():
-        return (registries.certificates() / "ca.crt").read_text()
+        return registries.certificates().decode().replace("\r\n", "\n")
 
 
 def signing_pair(path, read):
@@ -269,8 +270,7 @@ def test_an_address_that_yaml_took_for_a_number_never_reaches_the_kernel(tmp_pat
         "debug=1",
         "mac=52:54:00:12:34:56",
     )
-    with pytest.raises(KmodError, match=r"^\S+vars.yml:3: \S+parameters.mac: .*base 60; put it in quotes$"):
-        load_vars(tmp_path, text % "52:54:00:12:34:56")
+    assert parameters(tmp_path, text % "52:54:00:12:34:56") == ("debug=1", "mac=52:54:00:12:34:56")
 
 
 def test_firmware_in_a_vault_never_reaches_a_node(save, tmp_path):

@@ -160,7 +160,7 @@ def test_a_pull_secret_is_found_and_never_shown(load_file, content):
     ("text", "message"),
     [
         (with_secret(data={".dockerconfigjson": CONFIG.decode()}), "is not base64"),
-        (with_secret(stringData={".dockerconfigjson": "hunter2"}), "is not the text of a JSON object"),
+        (with_secret(stringData={".dockerconfigjson": "hunter2"}), "is not valid JSON"),
         (with_secret(data={"password": "hunter2"}), "has no .dockerconfigjson"),
         ("kind: Secret\nstringData:\n  a: hunter2: b\n", "not valid YAML"),
     ],

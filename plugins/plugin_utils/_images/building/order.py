@@ -6,19 +6,24 @@ import re
 import shlex
 import shutil
 import tarfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ....module_utils._errors import KmodError
 from ..._models import RegistryTLS
+from ..._secret_files import removed_afterwards
 from ..._text import as_utf8
 from ..cache import Cache
 from . import buildah
 from .sources import SourceTree
 
 SCRIPT = "run.sh"
+PACKED = "order.tar.gz"
 RESULT = "result.tar"  # an OCI archive; or, if no container was used, the image's files
+# What may come from a Secret or a vault.
+SECRET_PARTS = ("private", "Dockerfile", SCRIPT, "context/settings")
 
 _COMPILE = Path(__file__).with_name("compile.sh")
 _COMPILING_DOCKERFILE = """\
@@ -52,8 +57,18 @@ class Order:
     automatic: Mapping[str, str] = field(default_factory=dict)
     secrets: Mapping[str, Mapping[str, bytes]] = field(default_factory=dict, repr=False)
     base_tls: RegistryTLS = field(default_factory=RegistryTLS)
-    logins: Path | None = None
-    certificates: Path | None = None
+    logins: Callable[[], bytes | None] = lambda: None
+    certificates: Callable[[], bytes | None] = lambda: None
+
+    def __post_init__(self) -> None:
+        for name, value in {**self.args, **self.automatic}.items():
+            if re.search(r"[\0\ud800-\udfff]", name + value):
+                raise KmodError(f"the build argument {name!a} holds a NUL, or bytes that are not UTF-8")
+            if isinstance(self.method, Compilation) and not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise KmodError(f"build.args: {name!r} cannot be the name of a make variable")
+        for name, entries in self.secrets.items():
+            for key in (key for key in entries if not re.fullmatch(r"(?!\.\.?$)[-.\w]{1,253}", key, re.ASCII)):
+                raise KmodError(f"the Secret {name} has an entry whose name cannot be a file's: {key!r}")
 
     @property
     def in_container(self) -> bool:
@@ -62,8 +77,6 @@ class Order:
     def write(self, folder: Path, options: Sequence[str] = (), push: tuple[str, Sequence[str]] | None = None) -> None:
         """`folder` is private and empty. `options` are for the build; `push` is an image's name, and options."""
         args = {**self.args, **self.automatic}
-        for name in (name for name, value in args.items() if re.search(r"[\0\ud800-\udfff]", name + value)):
-            raise KmodError(f"the build argument {name!a} holds a NUL, or bytes that are not UTF-8")
         if isinstance(self.method, Compilation):
             self._write_compilation(folder / "context", self.method)
             dockerfile, args = _COMPILING_DOCKERFILE.format(base=self.method.base_image), {}
@@ -82,14 +95,16 @@ class Order:
             lines += buildah.push_line(target, more)
         (folder / SCRIPT).write_text(f'set -eu\numask 022\ncd "$(dirname "$0")"\n{lines}')
 
-    def pack(self, cache: Cache, push: tuple[str, Sequence[str]] | None = None) -> Path:
+    @contextmanager
+    def packed(self, cache: Cache, push: tuple[str, Sequence[str]] | None = None) -> Iterator[Path]:
         """The same folder as a gzip tar, for a builder that is elsewhere."""
-        folder, file = cache.scratch(), cache.scratch() / "order.tar.gz"
-        self.write(folder, push=push)
-        with tarfile.open(file, "w:gz") as archive:
-            for child in sorted(folder.iterdir()):
-                archive.add(child, child.name, filter=_unowned)
-        return file
+        folder, file = cache.scratch(), cache.scratch() / PACKED
+        with removed_afterwards(folder, file):
+            self.write(folder, push=push)
+            with tarfile.open(file, "w:gz") as archive:
+                for child in sorted(folder.iterdir()):
+                    archive.add(child, child.name, filter=_unowned)
+            yield file
 
     def _write_compilation(self, context: Path, how: Compilation) -> None:
         context.mkdir()
@@ -98,9 +113,6 @@ class Order:
             self.tree.copy(context / "source")
         if (conf := context / "source/dkms.conf").is_file():
             conf.write_bytes(as_utf8(conf.read_bytes()))
-        for name in self.args:
-            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-                raise KmodError(f"build.args: {name!r} cannot be the name of a make variable")
         values = {"kernel": self.kernel, "machine": self.machine, "headers": how.headers or ""}
         values |= {"dir_name": how.dir_name.rstrip("/"), "firmware": (how.firmware or "").rstrip("/")}
         given = {name: value for name, value in self.args.items() if name not in self.automatic}
@@ -118,16 +130,16 @@ class Order:
             # A Dockerfile's USER must be able to read them; the folder above keeps everyone else out.
             folder.chmod(0o755)
             for key, content in entries.items():
-                if not re.fullmatch(r"(?!\.\.?$)[-.\w]{1,253}", key, re.ASCII):
-                    raise KmodError(f"the Secret {name} has an entry whose name cannot be a file's: {key!r}")
                 (folder / key).write_bytes(content)
                 (folder / key).chmod(0o644)
         options = []
-        if self.logins:
-            shutil.copy(self.logins, private / "auth.json")
+        if logins := self.logins():
+            (private / "auth.json").touch(0o600)
+            (private / "auth.json").write_bytes(logins)
             options.append("--authfile=private/auth.json")
-        if self.certificates:
-            shutil.copytree(self.certificates, private / "certificates")
+        if certificates := self.certificates():
+            (private / "certificates").mkdir()
+            (private / "certificates/ca.crt").write_bytes(certificates)
             options.append("--cert-dir=private/certificates")
         return options
 

@@ -12,6 +12,7 @@ from ....module_utils._drivers.offers import Offer
 from ....module_utils._drivers.state import Build
 from ....module_utils._errors import KmodError
 from ... import _spec
+from ..._images.errors import UnansweredError
 from ..._matrix import Cell
 from ..._models import Source
 from ..signing import Signer, examine, matches
@@ -19,6 +20,7 @@ from ..workshop import BuildFailedError, Done, Made, Target, Workshop
 from .contents import Contents, foreign_needs
 
 _MODULE_SUFFIXES = (".ko", ".ko.xz", ".ko.zst", ".ko.gz")
+_CHECK_OF_ERROR = {BuildFailedError: "build", UnansweredError: "registry"}
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Examination:
         try:
             return self._workshop.images.payload(source, target.kernel, target.machine, modules, credentials)
         except KmodError as error:
-            raise KmodError(str(error).replace(str(source), self.cell.source, 1)) from None
+            raise type(error)(str(error).replace(str(source), self.cell.source, 1)) from None
 
     def _read(self, blob: Blob) -> bytes:
         try:
@@ -132,7 +134,8 @@ class Examination:
             yield
         except KmodError as error:
             excused = isinstance(error, _spec.NoMappingError) and (self._demands.skip_unmapped or not driver.loader)
-            check = "" if excused else "build" if isinstance(error, BuildFailedError) else name
+            blamed = (check for kind, check in _CHECK_OF_ERROR.items() if isinstance(error, kind))
+            check = "" if excused else next(blamed, name)
             reason = str(error).removeprefix(f"{driver.name}: ")
             self.cell = replace(self.cell, state="skipped" if excused else "failed", check=check, reason=reason)
             raise

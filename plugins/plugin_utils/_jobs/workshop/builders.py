@@ -13,8 +13,9 @@ from pathlib import Path
 
 from ....module_utils._errors import KmodError
 from ..._cluster import Client
-from ..._images.building import RESULT, SCRIPT, Order, layouts
+from ..._images.building import PACKED, RESULT, SCRIPT, SECRET_PARTS, Order, layouts
 from ..._images.cache import Cache
+from ..._secret_files import removed_afterwards
 from .in_cluster import build_as_job
 from .model import CLUSTER, CONTROLLER, Settings, Shell
 from .progress import Progress, timed_out
@@ -45,13 +46,14 @@ def build(recipe: Recipe, order: Order, settings: Settings, client: Client | Non
     with _work_folder(cache) as folder:
         if settings.builder == CONTROLLER:
             policy = recipe.registries.policy
-            order.write(folder, [f"--signature-policy={policy.path}"] if policy else [])
-            _on_controller(folder, settings.build_timeout, progress)
+            with removed_afterwards(*(folder / part for part in (*SECRET_PARTS, "log"))):
+                order.write(folder, [f"--signature-policy={policy.path}"] if policy else [])
+                _on_controller(folder, settings.build_timeout, progress)
         elif settings.shell_on is None:
             raise KmodError(f"there is no way to the builder {settings.builder}")
         else:
             with settings.shell_on(settings.builder) as shell:
-                _on_host(shell, order.pack(cache), folder / RESULT, settings, progress)
+                _on_host(shell, order, cache, folder / RESULT, settings, progress)
         if order.in_container:
             return layouts.from_archive(folder / RESULT, cache.scratch())
         return layouts.from_files(folder / RESULT, order.machine, cache.scratch())
@@ -92,7 +94,7 @@ def _on_controller(folder: Path, seconds: int, progress: Progress) -> None:
         raise progress.failure("the build failed on the controller", log_end())
 
 
-def _on_host(shell: Shell, packed: Path, result: Path, settings: Settings, progress: Progress) -> None:
+def _on_host(shell: Shell, order: Order, cache: Cache, result: Path, settings: Settings, progress: Progress) -> None:
     host, seconds = settings.builder, settings.build_timeout
     status, answer = shell.run('mktemp -d "${TMPDIR:-/var/tmp}/kmod-build.XXXXXXXX"')
     folder = next((line.strip() for line in answer.splitlines() if "/kmod-build." in line), "")
@@ -100,9 +102,10 @@ def _on_host(shell: Shell, packed: Path, result: Path, settings: Settings, progr
         raise progress.failure(f"cannot make a folder on the builder {host}", answer)
     quoted = shlex.quote(folder)
     try:
-        shell.put(packed, f"{folder}/{packed.name}")
+        with order.packed(cache) as packed:
+            shell.put(packed, f"{folder}/{PACKED}")
         command = (
-            f"cd {quoted} && tar -xzf {packed.name} && rm {packed.name} && "
+            f"cd {quoted} && tar -xzf {PACKED} && rm {PACKED} && "
             f"{{ timeout -k 10 {seconds} sh ./{SCRIPT} </dev/null >log 2>&1; status=$?; tail -c {_LOG_BYTES} log; "
             'exit "$((status == 255 ? 1 : status))"; }'  # ssh takes 255 for its own
         )

@@ -32,7 +32,8 @@ def build_as_job(recipe: Recipe, order: Order, settings: Settings, client: Clien
         raise KmodError(f"kernel_modules_builder is cluster, but no cluster was asked for; set kernel_modules_{name}")
     driver, image, staging = recipe.driver, str(recipe.source), staging_image(str(recipe.source), recipe.machine)
     options = ["--digestfile=/dev/termination-log", *(["--tls-verify=false"] * (recipe.source.tls != RegistryTLS()))]
-    packed = order.pack(recipe.registries.cache, (staging, options)).read_bytes()
+    with order.packed(recipe.registries.cache, (staging, options)) as file:
+        packed = file.read_bytes()
     stem = re.sub(r"[^a-z0-9]+", "-", driver.name.lower())[:30].strip("-")
     job = BuildJob(client, driver.namespace, f"kmod-build-{stem}-{fingerprint([image, recipe.machine])[:10]}")
     annotations = {"module": driver.key, "kernel-version": recipe.kernel, "image": image}

@@ -11,11 +11,13 @@ from pathlib import Path
 from ....module_utils._drivers.fitness import check_fitness
 from ....module_utils._drivers.state import Build
 from ....module_utils._errors import KmodError
+from ....module_utils._payloads.tree import NotInImageError
 from ... import _spec
 from ..._cluster import Client, build_records
 from ..._cluster.ownership import Owner
 from ..._images import Images, skopeo
-from ..._images.building import layouts
+from ..._images.building import Order, layouts
+from ..._images.errors import UnansweredError
 from ..._images.signature_policy import UNCHECKED
 from ..._models import Source
 from ..._spec.references import split_archive
@@ -28,6 +30,27 @@ from .recipe import Recipe
 def pinned(recipe: Recipe, digest: str) -> Source:
     policy = "Never" if recipe.source.pull_policy == "Never" else "IfNotPresent"
     return replace(recipe.source, image=recipe.remote.at(digest).image, pull_policy=policy)
+
+
+def check_fit(build: Build, kernel: str, machine: str) -> None:
+    """Raises NotInImageError: an image whose modules are for another kernel lacks this one."""
+    try:
+        check_fitness(build, kernel, machine)
+    except KmodError as error:
+        raise NotInImageError(str(error)) from None
+
+
+def check_order(recipe: Recipe, order: Order, settings: Settings) -> None:
+    withheld.check_places(recipe, order)
+    builders.check(order, settings)
+
+
+def check_unsigned(sign: _spec.Sign, signed: Source) -> None:
+    """For a `sign` with no `build`."""
+    if not sign.unsigned_image:
+        raise KmodError("`sign` needs a `build`, or unsignedImage (unsigned_image) to start from")
+    if sign.unsigned_image == signed.image:
+        raise KmodError("the unsigned image must have another tag than the signed one")
 
 
 @dataclass
@@ -88,24 +111,23 @@ class Making:
         modules = resolved.modules_from_source
         try:
             payload = self.images.payload(source, recipe.kernel, recipe.machine, modules, recipe.remote.credentials)
-            check_fitness(Build(resolved.settings, payload, source="the image"), recipe.kernel, recipe.machine)
+            check_fit(Build(resolved.settings, payload, source="the image"), recipe.kernel, recipe.machine)
+        except UnansweredError:
+            raise
         except KmodError as error:
             cause = str(error).removeprefix(f"{source}: ").rstrip(".")
             advice = ". A Dockerfile must use ${KERNEL_FULL_VERSION} throughout, never `uname -r`"
             has_dockerfile = resolved.build and (resolved.build.dockerfile or resolved.build.dockerfile_config_map)
             wrong_kernel = has_dockerfile and ("vermagic" in cause or "It holds: " in cause)
-            raise KmodError(f"The image is of no use to this kernel: {cause}{advice if wrong_kernel else ''}") from None
+            cause += advice if wrong_kernel else ""
+            raise type(error)(f"The image is of no use to this kernel: {cause}") from None
 
     def _prepare(self) -> Marks:
         recipe, build, sign = self.recipe, self.recipe.resolved.build, self.recipe.resolved.sign
         if build:
-            order = recipe.order(build)
-            withheld.check_places(recipe, order)
-            builders.check(order, self.settings)
-        elif sign and not sign.unsigned_image:
-            raise KmodError("`sign` needs a `build`, or unsignedImage (unsigned_image) to start from")
-        elif sign and sign.unsigned_image == recipe.source.image:
-            raise KmodError("the unsigned image must have another tag than the signed one")
+            check_order(recipe, recipe.order(build), self.settings)
+        elif sign:
+            check_unsigned(sign, recipe.source)
         return Marks(recipe.kernel, recipe.machine, recipe.inputs, recipe.trigger)
 
     def _steps(self, reason: str, push: bool) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from ....module_utils._codec import decode, encode, fingerprint
 from ....module_utils._errors import KmodError
+from ....module_utils._payloads.tree import NotInImageError
 from ..._cluster import Client, build_records
 from ..._cluster.ownership import Owner
 from ..._images import ImageNotFoundError
@@ -17,7 +18,10 @@ from ..._images.pulling import REMEMBER_SECONDS
 from .model import BuildFailedError, Done, Made
 from .recipe import Recipe
 
-_ERRORS = {kind.__name__: kind for kind in (BuildFailedError, ImageNotFoundError, RegistryDownError, UnansweredError)}
+_ERRORS = {
+    kind.__name__: kind
+    for kind in (BuildFailedError, ImageNotFoundError, NotInImageError, RegistryDownError, UnansweredError)
+}
 
 
 def stake(run: Cache, recipe: Recipe, inputs: str) -> bool:

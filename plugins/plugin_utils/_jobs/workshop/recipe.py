@@ -20,6 +20,7 @@ from ..signing import Keys, Signer
 
 _DTK_DECLARED = re.compile(r"^\s*ARG\s+DTK_AUTO=\S", re.MULTILINE | re.IGNORECASE)
 _DTK_USED = re.compile(r"^[^#\n]*\$(DTK_AUTO\b|\{DTK_AUTO\})", re.MULTILINE)
+_BASE_IMAGE = re.compile(r"^\s*FROM\s+(?:--\S+\s+)*(\S+/\S+)", re.MULTILINE | re.IGNORECASE)
 
 
 def trigger_of(driver: _spec.Driver) -> str:
@@ -80,6 +81,7 @@ class Recipe:
                 f"as in kernel_modules_overrides: {{{driver.name}: {{build_args: {{DTK_AUTO: IMAGE}}}}}}"
             )
         automatic = dict.fromkeys(("KERNEL_VERSION", "KERNEL_FULL_VERSION"), self.kernel)
+        bases = _BASE_IMAGE.findall(method) if isinstance(method, str) else [method.base_image]
         return Order(
             self.kernel,
             self.machine,
@@ -89,8 +91,8 @@ class Recipe:
             automatic | {"MOD_NAME": driver.name, "MOD_NAMESPACE": driver.namespace},
             {name: self.lookup.data("Secret", driver.namespace, name) for name in build.secrets},
             build.base_image_registry_tls or RegistryTLS(),
-            self.registries.logins(self.remote),
-            self.registries.certificates(),
+            partial(self.registries.logins, self.remote, list(filter(None, bases))),
+            self.registries.certificates,
         )
 
     @cached_property

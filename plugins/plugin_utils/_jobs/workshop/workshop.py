@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ....module_utils._codec import fingerprint
 from ....module_utils._errors import KmodError
+from ....module_utils._payloads.tree import NotInImageError
 from ... import _cluster, _spec
 from ..._cluster import leases
 from ..._images import ImageNotFoundError, Images
@@ -166,7 +167,9 @@ class Workshop:
                 why = why if self.settings.managed else "An image that is named by its digest cannot be built"
                 raise ImageNotFoundError(f"{image}: {lack}" + (f". {why}" if recipe.makes else ""))
             if tag.digest and not marks:
-                raise KmodError(f"{image}: {lack}, and someone else pushed it, so it is left alone. Use another tag")
+                raise NotInImageError(
+                    f"{image}: {lack}, and someone else pushed it, so it is left alone. Use another tag"
+                )
             return f"it has no image for {recipe.machine}" if tag.digest else "it does not exist"
         if self.settings.managed and recipe.makes and "@" not in image and marks and marks.is_before(recipe.trigger):
             # Taken now, the old image would pass for the new one for good.
@@ -185,8 +188,8 @@ class Workshop:
         if tag.marks and recipe.makes and tag.marks.kernel != recipe.kernel:
             try:
                 Making(recipe, self.images, self.settings, None).check(source)
-            except KmodError as error:
-                raise KmodError(
+            except NotInImageError as error:
+                raise NotInImageError(
                     f"{made.image} was built for {tag.marks.kernel}, and is not built over for {recipe.kernel}. "
                     f"Put ${{KERNEL_FULL_VERSION}} in its tag. {error}"
                 ) from None
