@@ -2,25 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
 from typing import Any
 
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.utils.display import Display
 
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
+from ..plugin_utils._cluster.options import settings_from
 from ..plugin_utils._faces.accelerators import AcceleratorAction
 from ..plugin_utils._faces.action import INPUT_OPTIONS
+from ..plugin_utils._faces.answers import as_meant, given_kernels
 from ..plugin_utils._faces.bundles import BUNDLE_OPTIONS
 from ..plugin_utils._faces.hub import SPOKE_OPTIONS, on_spoke
+from ..plugin_utils._faces.variables import VARIABLE_OPTIONS, with_variables
+from ..plugin_utils._faces.workshop import TARGET_OPTIONS
+from ..plugin_utils._images import Images, access
+from ..plugin_utils._jobs.node_agent import requested_agent
+from ..plugin_utils._jobs.options import Options
+from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
+from ..plugin_utils._jobs.signing import Keys
+from ..plugin_utils._jobs.validation import Validator
+from ..plugin_utils._jobs.workshop import Settings, listed_targets
 from ..plugin_utils._spec.accelerators import Wanted
+from ..plugin_utils._spec.problems import Findings
+from . import kmod_rollout
+
+# Their variables often look a secret up elsewhere, so they are not evaluated.
+_SIGNING = ("signing_key", "signing_cert", "signing_passphrase")
+_PREFIX = {"from_variables": "kernel_modules"}
+_RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | TARGET_OPTIONS
 
 
 class ActionModule(AcceleratorAction):
     _requires_connection = False
-    ARGUMENTS = (
-        INPUT_OPTIONS | BUNDLE_OPTIONS | SPOKE_OPTIONS | _cluster.CLUSTER_OPTIONS | {"accelerators": {"type": "raw"}}
-    )
+    ARGUMENTS = (INPUT_OPTIONS | BUNDLE_OPTIONS | SPOKE_OPTIONS | VARIABLE_OPTIONS | _cluster.CLUSTER_OPTIONS) | {
+        "accelerators": {"type": "raw"}
+    }
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         given = {"manifests": arguments["manifests"], "list": arguments["accelerators"]}
@@ -33,6 +56,8 @@ class ActionModule(AcceleratorAction):
             # Manifests may be there for the accelerators alone.
             spec = self.load_spec(arguments, modules_optional=bool(problems or wanted.accelerators or wanted.mappings))
             on_spoke(spec, arguments)  # refuses a cluster that is described wrongly
+            findings = self._foresee(spec, arguments)
+            problems += findings.errors
         except _spec.SpecError as error:
             problems += error.problems
         if problems:
@@ -42,11 +67,74 @@ class ActionModule(AcceleratorAction):
         valid = ", ".join([*keys, *titles, *mappings])
         message = f"Valid: {valid}" if valid else "No driver is given."
         Display().display(message)
-        warnings = list(dict.fromkeys((*spec.warnings, *wanted.warnings)))
+        warnings = list(dict.fromkeys((*spec.warnings, *wanted.warnings, *map(str, findings.warnings))))
         return {"drivers": keys, "accelerators": titles, "problems": [], "msg": message, "warnings": warnings}
+
+    def _foresee(self, spec: _spec.Spec, arguments: dict[str, Any]) -> Findings:
+        """What a run with this host's variables would refuse."""
+        findings = Findings()
+        run, errors = self._run_options(findings.errors), findings.errors
+        settings = Settings(self.play_path("workshop"), keys=Keys(search=self.search, read=self.read))
+        with _noted(errors):
+            given = {name: run[name] for name in ("managed", "build_keep", "build_timeout")}
+            given |= {name: (run[name] or "").strip() for name in ("builder", "builder_image")}
+            settings = dataclasses.replace(settings, **given)
+        with _noted(errors):
+            names = (field.name for field in dataclasses.fields(Options))
+            Options("", **{name: run[name] for name in names if name != "agent" and run.get(name) is not None})
+        with _noted(errors):
+            _cluster.check_prefix(run["label_prefix"])
+            requested_agent(run, "")
+        with _noted(errors):
+            kinds = _RUN_OPTIONS["policy"]["options"]
+            policy = {name: value for name, value in (run["policy"] or {}).items() if value not in (None, "")}
+            values: dict[str, Any] = {
+                key: str(one) if kinds[key]["type"] == "raw" else one for key, one in policy.items()
+            }
+            RolloutPolicy(**values)
+        with _noted(errors):
+            listed_targets(spec, given_kernels(run["kernels"]) or [])
+        images = Images(bundle=self.bundle(arguments))
+        with _noted(findings.warnings):
+            images = self.images(run | {name: arguments[name] for name in BUNDLE_OPTIONS})
+            images.registries.certificates()
+            access.auth_config([], images.registries.auth_file, None, self.read)
+        has_cluster = "kernel_modules_hub_kubeconfig" in self.variables
+        with _noted(errors):
+            has_cluster |= settings_from(arguments, {**os.environ, **self.environment()}) is not None
+        defaults = tuple(kind for kind in ("key", "cert") if self.variables.get(f"kernel_modules_signing_{kind}"))
+        has_policy = bool(run["signature_policy"])
+        return Validator(spec, images, settings, run["pull"], has_cluster, has_policy, defaults, findings).check()
+
+    def _run_options(self, problems: list[_spec.Problem]) -> dict[str, Any]:
+        """An option has its default if its variable is wrong, or needs facts that only a run has."""
+        options = {}
+        for name, option in _RUN_OPTIONS.items():
+            if name in self.ARGUMENTS or name in (*_SIGNING, "phase", "from_variables") or name.startswith("hub_"):
+                continue
+            options[name], known = option.get("default"), {name: option, **VARIABLE_OPTIONS}
+            try:
+                with_variables(_PREFIX, known, self.variables, self._templar)
+            except KmodError:
+                continue
+            with _noted(problems):
+                given = with_variables(_PREFIX, known, self.variables, self._templar, self.sources)
+                checked = ArgumentSpecValidator(known).validate(as_meant(given, known))
+                if checked.error_messages:
+                    raise KmodError(f"the kernel_modules_* variables: {'; '.join(checked.error_messages)}")
+                options[name] = checked.validated_parameters[name]
+        return options
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         # Ansible shows a result as JSON, which would put all the problems on one line.
         Display().display(str(error), color="red")
         problems = encode(list(error.problems)) if isinstance(error, _spec.SpecError) else []
         return {**super().refusal(error), "drivers": [], "accelerators": [], "problems": problems}
+
+
+@contextlib.contextmanager
+def _noted(problems: list[_spec.Problem]) -> Iterator[None]:
+    try:
+        yield
+    except KmodError as error:
+        problems.append(_spec.Problem(None, None, "", str(error)))

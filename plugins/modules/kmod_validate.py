@@ -7,6 +7,8 @@ module: kmod_validate
 short_description: Check manifests and native entries, needing no node
 description:
   - Reports every error at once, with its file, line and field. No node or registry is contacted.
+  - The C(kernel_modules_*) variables of a run are checked too, where they are set.
+  - A file or Secret that this controller lacks gives a warning, and so does what would stop a build.
   - A cluster is read only for a C(cluster://) address among the manifests.
 options:
   accelerators:
@@ -14,6 +16,9 @@ options:
       - Accelerators in the native form, or V(auto). Intel's resources among O(manifests) are checked too.
       - The variables of the accelerators role are honoured, where they are set.
     type: raw
+  from_variables:
+    description: A prefix. Each option that is not given is read from the variable C(PREFIX_OPTION), if there is one.
+    type: str
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes.reads

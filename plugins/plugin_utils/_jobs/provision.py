@@ -19,6 +19,11 @@ from .supply import Supply
 from .workshop import Made, Workshop
 from .workshop.recipe import trigger_of
 
+POLICY_ON_NODE = (
+    "a node's runtime knows nothing of kernel_modules_signature_policy, so with `pull: node` it would "
+    "not hold. Let the controller pull, or give the policy to the runtime instead."
+)
+
 
 class Asked(NamedTuple):
     """`Build.request`. A tag may come to hold other bytes, and the later parts tell a node's copy from those."""
@@ -140,10 +145,7 @@ class Provision:
     def _name(self) -> str:
         source, policy = self.source, self.supply.images.registries.policy
         if policy and self._by_node:
-            raise KmodError(
-                "a node's runtime knows nothing of kernel_modules_signature_policy, so with `pull: node` it would "
-                "not hold. Let the controller pull, or give the policy to the runtime instead."
-            )
+            raise KmodError(POLICY_ON_NODE)
         trust = [policy.fingerprint] if policy and self._remote else []
         return fingerprint([str(source), source.dir_name, source.firmware, self.resolved.modules_from_source, *trust])
 

@@ -1,0 +1,27 @@
+"""The playbook `validate` refuses what a run would."""
+
+from tests.lab import playbook
+
+
+def test_validate_lists_what_a_run_would_refuse(tmp_path):
+    entries = [
+        {"name": "a", "path": "out", "build": {"source": "."}},
+        {"name": "b", "image": f"example.com/b@sha512:{'a' * 128}"},
+        {"name": "c", "image": "example.com/c:1", "sign": {"hash": "sha256"}},
+    ]
+    variables = {
+        "list": entries,
+        "activate": "later",
+        "firmware_path": "lib",
+        "build_timeout": 0,
+        "rollout_max_unavailable": 0,
+        "kernels": "six",
+        "node_name": "{{ ansible_facts.hostname }}",
+    }
+    given = {f"kernel_modules_{name}": value for name, value in variables.items()}
+    result = playbook.run("validate", extra_vars=given, cwd=tmp_path)
+    problems = result.results("kmod_validate")[0]["problems"]
+    assert [each["field"] for each in problems if each["field"]] == ["a.build", "b.image", "c.sign"]
+    others = [each["message"] for each in problems if not each["field"]]
+    named = ("activate", "build_timeout", "firmware_path", "rollout_max_unavailable", "kernels")
+    assert result.rc and all(name in message for name, message in zip(named, others, strict=True))
