@@ -11,11 +11,12 @@ from ._devices.facts import gather_facts
 from ._devices.wishes import Preparation
 from ._drivers import agent_units, detached, intree_removal, metrics, summary
 from ._drivers.converge import Report, Request, converge
+from ._drivers.goals import resolved
+from ._drivers.ignored_settings import warnings_of
 from ._drivers.lock import locked
 from ._drivers.metrics_file import Metrics
 from ._drivers.offers import offers
 from ._drivers.state import for_kernel
-from ._drivers.verify import parameter_warnings
 from ._inspection import await_boot, inspect, inspection, privileged_node
 from ._kernel.loaded import loaded_modules
 from ._kernel.names import normalize
@@ -70,16 +71,16 @@ def describe_node(node: Node, modules: Sequence[str]) -> Dict[str, Any]:
 
 
 def remove_in_tree(modules: Sequence[str], state: str, persistent: bool, check_mode: bool) -> Report:
-    node = privileged_node()
+    node = privileged_node(changing=not check_mode)
     return change(node, intree_removal.removal_request(node, modules, state, persistent), check_mode)
 
 
 def change(node: Node, request: Request, check_mode: bool) -> Report:
     await_boot(node)
     report = converge(node, request, check_mode)
-    for wish in request.wishes:
-        build = for_kernel(wish.builds, node.kernel)
-        report.warnings += parameter_warnings(node, wish.key, build) if build else []
+    wishes = (resolved(wish, report.observed) if report.observed else wish for wish in request.wishes)
+    builds = {wish.key: build for wish in wishes if (build := for_kernel(wish.builds, node.kernel))}
+    report.warnings += [line for lines in warnings_of(node, builds).values() for line in lines]
     return report
 
 

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import re
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 
 class KmodError(Exception):
     """A failure whose text is meant for the operator: what, why, and what to do."""
+
+    def __str__(self) -> str:
+        """The text quotes programs and names on the node, and a terminal would obey their control characters."""
+        return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], _COLOUR.sub("", super().__str__()))
 
 
 class StuckKernelError(KmodError):

@@ -10,32 +10,36 @@ from ._codec import encode
 from ._devices.facts import gather_facts
 from ._drivers import layout
 from ._drivers.cli import this_node
+from ._drivers.ignored_settings import warnings_of
 from ._drivers.lock import locked
 from ._drivers.observed import Observed, observe
-from ._drivers.verify import parameter_warnings
 from ._errors import KmodError
 from ._kernel.loaded import loaded_names
 from ._kernel.node import DEFAULT_TIMEOUT, Node
 
 _BOOT_PATIENCE = 600
+# The controller's calls that must not be ended half way.
+CHANGING = ("converge", "devices", "metrics", "tell-agent")
+_INTERRUPTS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
 def inspection(node: Node) -> Dict[str, Any]:
     observed, facts = inspect(node)
-    lacking = {key: parameter_warnings(node, key, build) for key, build in observed.session.running.items()}
     return {
         "observed": encode(observed),
         "facts": facts,
-        "unknown_parameters": lacking,
+        "unknown_parameters": warnings_of(node, observed.session.running),
         "modules": list(loaded_names(node)),
     }
 
 
-def privileged_node(timeout: int = DEFAULT_TIMEOUT) -> Node:
+def privileged_node(timeout: int = DEFAULT_TIMEOUT, changing: bool = False) -> Node:
+    """From here on a lost connection does not end this process. If it is `changing` the node, nor does Ctrl-C."""
     if os.geteuid() != 0 and ROOT_VARIABLE not in os.environ:
         raise KmodError("this needs root on the node. Set `become: true`, or pass --become.")
-    # A lost connection must not end a swap half way.
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    for number in (signal.SIGHUP, *(_INTERRUPTS if changing else ())):
+        # Not SIG_IGN, which a daemon that a hook starts would inherit.
+        signal.signal(number, lambda *__: None)
     node = this_node(timeout)
     if not node.exists("/proc/modules"):
         raise KmodError("this node's kernel cannot load modules: it has no /proc/modules.")

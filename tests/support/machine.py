@@ -2,10 +2,12 @@
 
 The kernel's state is a file in that folder, so the node code can drive it in this process or from a playbook.
 A module misbehaves as its modinfo says: `lab=fails`, `lab=hangs` (on exit), `lab=oopses`, `lab=panics` or
-`lab=no-sriov`. `sysfs.py` gives it hardware.
+`lab=no-sriov`. `sysfs.py` gives it hardware. modprobe obeys the `install`, `softdep`, `options`, `alias` and
+`blacklist` lines of modprobe.d, and the kernel refuses a module with a wrong vermagic or symbol version.
 """
 
 import json
+import lzma
 import os
 import re
 import shlex
@@ -30,6 +32,7 @@ IN_TREE = {
     "lab_rdma": {"depends": ["lab_nic"]},
     "snd-aloop": {"parameters": ["index", "secret"]},
 }
+VERMAGIC = ["SMP", "preempt", "mod_unload", "modversions"]
 VOLATILE = ("proc", "sys", "run", "dev", "kernel", "usr/sbin")
 
 
@@ -40,7 +43,7 @@ class Panic(BaseException):
 class Machine:
     def __init__(self, root):
         self.root = Path(root)
-        self.commands = []
+        self.commands, self.boot_errors = [], []
         self.programs = {}  # name: a function of the arguments that gives a Result
 
     @classmethod
@@ -69,7 +72,8 @@ class Machine:
     def install_kernel(self, kernel):
         for name, traits in IN_TREE.items():
             self.write(
-                f"/lib/modules/{kernel}/kernel/{name}.ko", make_ko(name, kernel=kernel, build="in-tree", **traits)
+                f"/lib/modules/{kernel}/kernel/{name}.ko",
+                make_ko(name, kernel=kernel, build="in-tree", info={"intree": "Y"}, **traits),
             )
         self.write(f"/lib/modules/{kernel}/modules.builtin", "kernel/fs/ext4.ko\n")
         self._depmod("-a", kernel)
@@ -99,12 +103,11 @@ class Machine:
         enabled = self.at("/etc/systemd/system/sysinit.target.wants/baremetal-kmod.service").exists()
         if enabled:
             stages.load()
-        rules = "".join(path.read_text() for path in self.root.glob("run/modprobe.d/*"))
         for name in (*coldplug, *(one["module"] for one in Bus(self.root).hardware["pci"].values())):
-            if f"blacklist {name}\n" not in rules:
-                self._modprobe(name)
+            self._modprobe("--use-blacklist", name)
         if enabled:
             stages.check()
+        self.boot_errors = stages.errors
         return "\n".join(stages.lines)
 
     def node(self):
@@ -162,6 +165,11 @@ class Machine:
                     found[relative] = (path.stat().st_mode, path.read_bytes() if path.is_file() else None)
         return found
 
+    def set_phase(self, name, phase):
+        modules = self.modules
+        modules[name]["phase"] = phase
+        self._store(modules)
+
     def use(self, name, count=1):
         """Something that is no module holds this one."""
         modules = self.modules
@@ -191,21 +199,27 @@ class Machine:
         with self.at("/dev/kmsg").open("a") as log:
             log.write(f"3,1,1,-;{text}\n")
 
-    def _insmod(self, path, *parameters):
+    def _insmod(self, path, *parameters, force=False):
         if not os.path.exists(path):
             return Result(1, f"insmod: ERROR: could not load module {path}: No such file or directory")
         data, modules = Path(path).read_bytes(), self.modules
-        module, given = kofile.parse(data), values_of(parameters)
+        # The kernel gets one text, and splits it at the spaces that are not within double quotes.
+        module, given = kofile.parse(data), values_of(re.findall(r'(?:"[^"]*"|\S)+', " ".join(parameters)))
         wanted = [name.decode() for name in re.findall(rb"firmware=([^\0]+)", data)]
         firmware = [self._find_firmware(name) for name in wanted]
         refusal = None
         if module.name in modules:
             refusal = "File exists"
+        elif not force and not self._fits(module):
+            refusal = "Invalid module format"
         elif any(modules.get(name, {}).get("phase") != "Live" for name in module.depends):
             refusal = "Unknown symbol in module"
         elif b"lab=fails" in data or None in firmware or given.get("val") == "bad":
             self._log(f"{module.name}: the device does not answer")
             refusal = "Input/output error"
+        elif (given.get("secret") or "").startswith("bad"):
+            self._log(f"{module.name}: `{given['secret']}' invalid for parameter `secret'")
+            refusal = "Invalid parameters"
         if refusal:
             return Result(1, f"insmod: ERROR: could not insert module {path}: {refusal}")
         if b"lab=panics" in data:
@@ -217,11 +231,13 @@ class Machine:
             "values": values,
             "firmware": firmware,
             "depends": module.depends,
+            "exports": module.exports,
             "users": 0,
             "phase": "Loading" if oops else "Live",
             "hangs": b"lab=hangs" in data,
         }
         self.write(f"/sys/module/{module.name}/notes/.note.gnu.build-id", build_id_note(module.build_id))
+        self.write(f"/sys/module/{module.name}/taint", "\n" if b"intree=Y" in data else "O\n")
         for name in set(values) - {"secret"}:
             self.write(f"/sys/module/{module.name}/parameters/{name}", values[name] + "\n")
         if b"lab=no-sriov" in data:
@@ -232,10 +248,22 @@ class Machine:
             self.write("/proc/sys/kernel/tainted", "128\n")
         return Result(-9 if oops else 0, "")
 
+    def _fits(self, module):
+        """With symbol versions, the kernel compares those in place of the release."""
+        release, *rest = module.vermagic.split()
+        offered = {"module_layout": 1, **{k: v for one in self.modules.values() for k, v in one["exports"].items()}}
+        agrees = all(offered.get(symbol) in (None, crc) for symbol, crc in module.versions.items())
+        return agrees and rest == VERMAGIC and (release == self.kernel or bool(module.versions))
+
     def _find_firmware(self, name):
         custom = self.at("/sys/module/firmware_class/parameters/path").read_text().strip("\n\0")
-        paths = [self.at(f"{folder}/{name}") for folder in (custom, "/lib/firmware") if folder]
-        return next((path.read_text() for path in paths if path.exists()), None)
+        below = (f"updates/{self.kernel}", "updates", self.kernel, "")
+        folders = [*filter(None, [custom]), *(f"/lib/firmware/{folder}" for folder in below)]
+        for ending, unpack in (("", bytes), (".xz", lzma.decompress)):
+            for path in (self.at(f"{folder}/{name}{ending}") for folder in folders):
+                if path.is_file():
+                    return unpack(path.read_bytes()).decode()
+        return None
 
     def _rmmod(self, *arguments):
         name, modules = arguments[-1], self.modules
@@ -278,15 +306,46 @@ class Machine:
             module = kofile.parse(Path(arguments[1]).read_bytes())
             symbols = module.versions if arguments[0] == "--dump-modversions" else module.exports
             return Result(0, "".join(f"0x{crc:08x}\t{symbol}\n" for symbol, crc in symbols.items()))
+        config = self._config()
+        if "--showconfig" in arguments:
+            return Result(0, "".join(f"{' '.join(line)}\n" for line in config))
         name, *parameters = [word for word in arguments if not word.startswith("--")]
+
+        def lines(kind):
+            return [line[2] for line in config if line[:2] == [kind, name]]
+
+        names = lines("alias") or [name]
+        if "--resolve-alias" in arguments:
+            return Result(0, "\n".join(names)) if lines("alias") else Result(1, f"modprobe: FATAL: {name} not found")
+        name = names[0]
+        if name in self.modules or ("--use-blacklist" in arguments and lines("blacklist")):
+            return Result(0, "")
         path = self._index(self.kernel).get(name)
+        module = kofile.parse(path.read_bytes()) if path else None
+        for dependency in module.depends if module else ():
+            self._modprobe(dependency)
+        parameters = [*lines("options"), *parameters]
+        soft = set(lines("softdep")[0].split()) - {"pre:", "post:"} if lines("softdep") else module and module.soft_pre
+        if lines("install") and not soft and "--ignore-install" not in arguments:
+            return self._install(lines("install")[0].replace("$CMDLINE_OPTS", " ".join(parameters)))
         if path is None:
             return Result(1, f"modprobe: FATAL: Module {name} not found")
-        if name in self.modules:
-            return Result(0, "")
-        for dependency in kofile.parse(path.read_bytes()).depends:
-            self._modprobe(dependency)
-        return self._insmod(path, *parameters)
+        return self._insmod(path, *parameters, force=any(word.startswith("--force") for word in arguments))
+
+    def _config(self):
+        """The lines of modprobe.d, each as its kind, its module and the rest."""
+        files = [file for top in ("etc", "run") for file in self.root.glob(f"{top}/modprobe.d/*.conf")]
+        files.sort(key=lambda file: file.name)
+        lines = (line.split(None, 2) for file in files for line in file.read_text().splitlines())
+        return [[line[0], line[1].replace("-", "_"), "".join(line[2:])] for line in lines if len(line) > 1]
+
+    def _install(self, command):
+        """Our load script names the machine's own paths, so it is run with them moved below the root."""
+        words = shlex.split(command)
+        if words[0] == "/bin/sh":
+            script = self.at(words[1]).read_text().replace(" /var/lib/", f" {self.root}/var/lib/")
+            words = ["/bin/sh", "-c", script.replace(" /sys/", f" {self.root}/sys/"), *words[1:]]
+        return run_process(words, 60)
 
     def _modinfo(self, *arguments):
         module = kofile.parse(Path(arguments[-1]).read_bytes())

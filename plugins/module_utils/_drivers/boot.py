@@ -2,19 +2,21 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from typing import Dict, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, Optional, Sequence, Tuple
 
 from .._errors import KmodError
+from .._kernel import udev
+from .._kernel.intree import InTree
 from .._kernel.loaded import loaded_modules
 from .._kernel.node import Node
 from .._kernel.parameters import contradicts
 from . import documents, files, gates, guard, housekeeping, layout, metrics, selinux, store, transaction
 from .goals import Goal, bystander, groups, is_stored
 from .kernel_steps import write_receipt
-from .observed import Observed, observe
+from .observed import Observed, observe, observe_at_rest
 from .order import specs_of
 from .plan import Change, Policy, plan, plan_records
-from .state import Build, Failure, for_kernel, name_of
+from .state import Build, Failure, Record, for_kernel, name_of
 
 _WENT_DOWN = "the node went down while it was starting this build"
 Choice = Dict[str, Optional[Build]]
@@ -33,18 +35,16 @@ class Boot:
     def __init__(self, node: Node) -> None:
         self.node = node
         self.lines: List[str] = []
-        self.failed = False
+        self.errors: List[str] = []  # among the lines
 
     def load(self) -> None:
         node = self.node
         store.make_folders(node, layout.RUN)
         files.write(node, layout.BOOTING, files.Content.of_text(""))
         for chore in (self._mend, self._blame_last_boot, lambda: selinux.label_objects(node)):
-            try:
-                chore()
-            except (KmodError, OSError) as error:
-                self._complain(transaction.explain(error))
-        observed = observe(node)
+            self._despite_errors(chore)
+        udev.settle(node)  # with a separate /var its coldplug has begun, and may be loading an in-tree driver
+        observed = observe_at_rest(node)
         if self._trust_initramfs(observed):
             observed = observe(node)
         for keys in _groups(observed):
@@ -59,11 +59,14 @@ class Boot:
 
     def check(self) -> None:
         try:
-            self._mend()
+            self._despite_errors(self._mend)
+            for point in transaction.unmounted(self.node):
+                self._complain(f"an interrupted change has files in {point}, which is not mounted")
             # First, since a health check may look for VFs; and again, since post_load or an older build may help.
             problems = self._prepare_devices(waits=True)
             for keys in _groups(observe(self.node)):
                 self._check_group(keys)
+            self._report_driverless(observe(self.node))
             for problem in self._prepare_devices(waits=False) if problems else ():
                 self._complain(problem)
             with contextlib.suppress(OSError):  # a power cut looks like a crash, so either costs only one boot
@@ -87,11 +90,32 @@ class Boot:
         self.lines += done
         return problems
 
+    def _despite_errors(self, chore: Callable[[], None]) -> None:
+        try:
+            chore()
+        except (KmodError, OSError) as error:
+            self._complain(transaction.explain(error))
+
+    def _report_driverless(self, observed: Observed) -> None:
+        for key in set(observed.state.drivers()) - set(observed.session.running):
+            record = observed.state.next_record(key) or Record()
+            mains = [build.main for build in record.current.values() if build.settings.persistent and build.main]
+            if mains and not self._has_namesake(mains):
+                cause = "no build of it started" if observed.kernel in record.current else "it has no payload"
+                self._complain(
+                    f"{name_of(key)}: the node runs without this driver: {cause} for {observed.kernel}, and the "
+                    "kernel has no module of that name. Run `apply`, or boot another kernel"
+                )
+
+    def _has_namesake(self, names: List[str]) -> bool:
+        tree = InTree(self.node, self.node.kernel)
+        return bool(tree.dependencies(names) or tree.built_in(names))
+
     def _mend(self) -> None:
         self.lines += housekeeping.mend(self.node)
 
     def _complain(self, line: str) -> None:
-        self.failed = True
+        self.errors.append(line)
         self.lines.append(line)
 
     def _blame_last_boot(self) -> None:
@@ -107,9 +131,10 @@ class Boot:
         for build in builds:
             if image and build.effect(observed.kernel) in image.holds:
                 specs = specs_of(build)
-                for name, loaded in loaded_modules(self.node, build.payload.modules).items():
-                    spec = specs.get(name)
-                    if spec and loaded.build_id == spec.build_id and not contradicts(spec.parameters, loaded.values):
+                for name, loaded in loaded_modules(self.node, specs).items():
+                    spec = specs[name]
+                    ours = loaded.build_id == spec.build_id if spec.digest else spec.firmware
+                    if ours and not contradicts(spec.parameters, loaded.values):
                         write_receipt(self.node, spec, loaded)
         return bool(builds)
 
@@ -120,7 +145,8 @@ class Boot:
         build = for_kernel(first.current, kernel) if first else None
         if build is None or not build.settings.persistent:
             if first and build is None:
-                self.lines.append(f"{name_of(key)}: no payload for {kernel}; the in-tree driver stays")
+                stays = self._has_namesake([one.main for one in first.current.values()])
+                self.lines.append(f"{name_of(key)}: no payload for {kernel}" + "; the in-tree driver stays" * stays)
             return []
         older = [for_kernel(record.current, kernel), record.previous.get(kernel)] if record else []
         known = list(filter(None, [build, *older]))

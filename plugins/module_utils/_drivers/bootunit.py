@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from .._kernel.mounts import mounts_above
 from .._kernel.node import Node
 from . import files, layout, runtime, selinux
 from .files import Content
@@ -15,6 +16,10 @@ _WANTED_BY = {_LOAD: "sysinit.target", _CHECK: "multi-user.target"}
 # Notes a .wants folder that was not there before us.
 _MADE = f"{layout.STORE}/made."
 
+_IS_EARLY = re.compile(r"^DefaultDependencies=(no|false|off|0)\b", re.M)
+_NEEDS_A_DRIVER = re.compile(
+    r"^((Condition|Assert)\w+=.*/sys/module/|Exec\w+=.*\bmodprobe\b|After=.*udev-settle)", re.M
+)
 # Both conditions keep systemd from starting a unit in mid-life, which any `systemctl start` otherwise would.
 _LOAD_TEXT = """\
 # Written by baremetal.kmod.
@@ -117,8 +122,24 @@ def _files(node: Node) -> dict[str, Content]:
 
 def _order(node: Node) -> str:
     """A store on a disk of its own is mounted only after udev has found that disk, so we cannot precede udev."""
-    points = {line.split(" ")[4] for line in node.read("/proc/self/mountinfo").splitlines()}
-    store = node.real(layout.STORE) + "/"
-    if any(point != "/" and store.startswith(point + "/") for point in points):
-        return f"RequiresMountsFor={layout.STORE}\nAfter=systemd-udev-trigger.service systemd-modules-load.service"
-    return "Before=systemd-udev-trigger.service systemd-modules-load.service"
+    mounts = mounts_above(node, {layout.STORE})
+    if not mounts:
+        return "Before=systemd-udev-trigger.service systemd-modules-load.service"
+    order = f"RequiresMountsFor={layout.STORE}\nAfter=systemd-udev-trigger.service systemd-modules-load.service"
+    return order + "".join(f"\nBefore={unit}" for unit in _early_users(node, mounts))
+
+
+def _early_users(node: Node, mounts: set[str]) -> list[str]:
+    """The services that may need a driver and do not wait for sysinit.target, such as zfs-import-cache."""
+    texts = {
+        name: node.read(f"{folder}/{name}")
+        for folder in ("/lib/systemd/system", "/usr/lib/systemd/system", UNITS)
+        for name in node.names_in(folder)
+        if re.fullmatch(r"[\w:.-]+\.service", name) and not name.startswith(("baremetal-kmod", "systemd-"))
+    }
+    users = sorted(name for name, text in texts.items() if _IS_EARLY.search(text) and _NEEDS_A_DRIVER.search(text))
+    if not users:
+        return []
+    # To come before a service that the store's own mount waits for would make a cycle, which systemd ends by force.
+    awaited = node.ask("systemctl", "list-dependencies", "--after", "--all", "--plain", *sorted(mounts)).split()
+    return [name for name in users if awaited and name not in awaited]

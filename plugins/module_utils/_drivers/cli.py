@@ -56,4 +56,7 @@ def _run(node: Node, command: str) -> tuple[list[str], int]:
             boot.load()
         else:
             boot.check()
-        return boot.lines, boot.failed
+        # The journal takes a line's priority from such a prefix.
+        error = "<3>" if "JOURNAL_STREAM" in os.environ else ""
+        lines = [error * (text in boot.errors) + line for text in boot.lines for line in text.splitlines()]
+        return lines, bool(boot.errors)

@@ -20,11 +20,11 @@ from . import (
     trust,
     verify,
 )
-from .goals import Wish, builds_in, goal_of, is_stored
+from .goals import Wish, builds_in, goal_of, is_stored, resolved
 from .kernel_steps import Load
 from .lock import locked
 from .model import ANY_KERNEL
-from .observed import Observed, observe
+from .observed import Observed, observe, observe_at_rest
 from .plan import Change, Policy, grouped_goals, needs_boot_unit, plan, upkeep, wants_boot_unit
 from .state import is_driver, name_of
 
@@ -120,10 +120,12 @@ class _Run:
         node, report = self.node, self.report
         if not self.check_mode:
             report.upkeep += housekeeping.mend(node)
-        observed = self._look()
+        if absent := transaction.unmounted(node):
+            raise KmodError(f"an interrupted change has files in {absent[0]}, which is not mounted. Mount it.")
+        observed = observe_at_rest(node, list(builds_in(self.wishes)))
         report.upkeep += upkeep(observed)
         observed = self._stage(observed)
-        self.wishes = [self._without_unfit_kernels(wish, observed) for wish in self.wishes]
+        self.wishes = [self._without_unfit_kernels(resolved(wish, observed), observed) for wish in self.wishes]
         changes = self._check_all(observed)
         if report.results:
             return

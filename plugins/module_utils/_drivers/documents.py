@@ -21,6 +21,10 @@ class DamagedError(KmodError):
     pass
 
 
+class NewerFormatError(KmodError):
+    pass
+
+
 def seal(value: Any) -> files.Content:
     data = dumps(value)
     checksum = hashlib.sha256(data.encode()).hexdigest()
@@ -38,7 +42,7 @@ def load(node: Node, path: str, kind: type[T]) -> T | None:
 def opened(content: bytes, path: str, kind: type[T]) -> T:
     version, value = _unseal(content, cast(Hashable, kind))
     if version > FORMAT:
-        raise KmodError(
+        raise NewerFormatError(
             f"{path} has format {version}, and this release of baremetal.kmod reads up to {FORMAT}. "
             "Nothing was changed. Use a newer release."
         )

@@ -39,9 +39,16 @@ def is_stored(build: Build, observed: Observed) -> bool:
     return digests_of([build]).issubset(observed.intact)
 
 
+def resolved(wish: Wish, observed: Observed) -> Wish:
+    """With modules' own names in place of aliases."""
+    builds = {kernel: build.resolved(observed.aliases.get(kernel, {})) for kernel, build in wish.builds.items()}
+    return replace(wish, builds=builds)
+
+
 def goal_of(wish: Wish, observed: Observed) -> Goal:
     if wish.state == "absent":
         return Goal(wish.key, None, None, wish.activate, keeps_failures=False)
+    wish = resolved(wish, observed)
     record, warnings = _previous(wish, observed) if wish.state == "previous" else _present(wish, observed)
     return Goal(wish.key, record, for_kernel(record.current, observed.kernel), wish.activate, warnings=tuple(warnings))
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from .._errors import KmodError
 from .._kernel.node import Node
-from .._kernel.usage import Usage
+from .._kernel.usage import SYSTEM_MOUNTS, Usage
 from . import holders
 from .kernel_steps import Hook, Unload
 from .observed import Observed
 from .plan import Change
 from .state import name_of
 from .store import digests_of
-
-_SYSTEM_MOUNTS = ("/", "/usr", "/var", "/var/lib")
 
 
 def check_unloads(
@@ -58,17 +56,21 @@ def check_staging(node: Node, change: Change) -> list[str]:
     if not change.deferred or not unwatched:
         return []
     usage = Usage(node)
+    carried = {
+        key: (interface, role)
+        for interface, role in reversed(list(_lifelines(node).items()))
+        for key, build in unwatched
+        if build.claims() & usage.interface_modules(interface)
+    }
     return [
         f"{name_of(key)}: it carries {role}, and has no `health_check`. If the new build loads but leaves {interface} "
         "dead, nothing will bring the old one back"
-        for interface, role in _lifelines(node).items()
-        for key, build in unwatched
-        if build.claims() & usage.interface_modules(interface)
+        for key, (interface, role) in carried.items()
     ]
 
 
 def _system_refusal(name: str, usage: Usage, vital: dict[str, str]) -> str | None:
-    for point in _SYSTEM_MOUNTS:
+    for point in SYSTEM_MOUNTS:
         if point in usage.mount_points(name):
             return f"it carries the root disk ({point}). Set `activate: reboot`, with `initramfs: true`."
     for interface, role in vital.items():
@@ -101,9 +103,13 @@ def _use_refusal(
 
 def _undo_refusal(step: Unload, change: Change, observed: Observed) -> str | None:
     builds = [goal.run for goal in change.goals if goal.run]
-    if not builds or any(step.name in build.settings.replaces for build in builds if step.restore is None):
+    # At boot a namesake is way back enough: this is where `activate: reboot` swaps out what cannot be swapped live.
+    foreign = not (
+        step.restore and (step.restore.digest or change.at_boot or observed.from_node_file.get(step.name, True))
+    )
+    if not builds or (foreign and any(step.name in build.settings.replaces for build in builds)):
         return None
-    if step.restore is None:
+    if foreign or step.restore is None:
         return (
             "it was loaded from a file that is neither ours nor the kernel's, so a failed swap could not bring it "
             f"back. Add {step.name} to `replaces` to accept that, or set `activate: reboot`."

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from .._kernel.node import Node
 from . import agent_units, bootunit, files, gates, layout, store, transaction
 from .plan import wants_boot_unit
@@ -16,21 +14,11 @@ def mend(node: Node) -> list[str]:
     notes = transaction.recover(node)
     state, faults = store.load_state(node)
     if len(faults) == len(layout.STATE_COPIES):
-        _keep_evidence(node)
+        store.keep_as_evidence(node, layout.STATE_COPIES)
         return [*notes, f"start a new record: {' and '.join(faults)}, so what we had displaced is forgotten"]
     if faults:
         store.save_state(node, state)
     return notes + [f"repair the record: {fault}" for fault in faults]
-
-
-def _keep_evidence(node: Node) -> None:
-    """The objects may be the only copies of firmware that we overwrote, so they are not collected."""
-    kept = f"{layout.STORE}.damaged"
-    os.makedirs(node.at(f"{kept}/objects"), 0o700, exist_ok=True)
-    for name in set(node.names_in(layout.OBJECTS)) - set(node.names_in(f"{kept}/objects")):
-        os.link(node.at(layout.object_path(name)), node.at(f"{kept}/objects/{name}"))
-    for path in filter(node.exists, layout.STATE_COPIES):
-        os.replace(node.at(path), node.at(f"{kept}/{os.path.basename(path)}"))
 
 
 def tidy(node: Node) -> None:

@@ -16,11 +16,18 @@ _INDEXES = (
     *("builtin.alias.bin", "builtin.bin", "devname", "softdep", "weakdep"),
 )
 _IMAGE_NAMES = ("initrd.img-{}", "initramfs-{}.img", "initrd-{}")
+# raspi-firmware, flash-kernel and systemd-boot copy the image to where it is really booted from with these hooks.
+POST_UPDATE = "/etc/initramfs/post-update.d"
+_BOOT_PARTITIONS = ("/boot/firmware", "/boot/efi", "/efi")
 _LISTERS = {"mkinitramfs": "lsinitramfs", "dracut": "lsinitrd"}
 
 
 def find_tool(node: Node) -> str:
-    return next((tool for tool in _LISTERS if node.find_program(tool)), "")
+    """A dracut host may have mkinitramfs too. It is the node's tool only if update-initramfs calls it."""
+    updater = node.find_program("update-initramfs")
+    calls_it = updater and "mkinitramfs" in node.read(updater[len(node.root) :])
+    tools = ("mkinitramfs", "dracut") if calls_it else ("dracut", "mkinitramfs")
+    return next((tool for tool in tools if node.find_program(tool)), "")
 
 
 def find_image(node: Node, kernel: str) -> Optional[str]:
@@ -93,6 +100,45 @@ class RebuildInitramfs(Step):
 
     def finish(self, node: Node) -> None:
         discard_spares(node, self.path)
+
+
+@dataclass(frozen=True)
+class PublishInitramfs(Step):
+    """Runs the post-update hooks. It stands on both sides of the step that changes the image.
+
+    The one after it publishes the new image. The one before it is undone last, and so publishes the old image again.
+    """
+
+    kernel: str
+    path: str
+    after: bool
+
+    def describe(self) -> str:
+        return f"run the hooks in {POST_UPDATE} for {self.path}" if self.after else ""
+
+    def paths(self) -> Tuple[str, ...]:
+        return (files.beside(self.path, "published"),)
+
+    def folders(self) -> Tuple[str, ...]:
+        return (os.path.dirname(self.path), *_BOOT_PARTITIONS)
+
+    def do(self, node: Node) -> None:
+        if self.after:
+            files.write(node, self.paths()[0], files.Content.of_text(""))
+            self._publish(node)
+
+    def undo(self, node: Node) -> None:
+        if not self.after and node.exists(self.paths()[0]):
+            self._publish(node)
+            self.finish(node)
+
+    def finish(self, node: Node) -> None:
+        files.delete(node, self.paths()[0])
+
+    def _publish(self, node: Node) -> None:
+        _run(node, "run-parts", f"--arg={self.kernel}", f"--arg={node.at(self.path)}", node.at(POST_UPDATE))
+        for folder in self.folders():
+            node.ask("sync", "--file-system", node.at(folder))
 
 
 def _run(node: Node, program: str, *arguments: str) -> str:

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Optional, Tuple
 
 from .._errors import KmodError, StuckKernelError
-from .._kernel import control
+from .._kernel import control, udev
+from .._kernel.intree import InTree
 from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, drives_devices, loaded_module
 from .._kernel.node import Node
-from .._kernel.parameters import spell
+from .._kernel.parameters import as_parameters
 from .._kernel.usage import Usage
 from . import documents, holders, layout, store
 from .model import Command
@@ -27,6 +28,7 @@ class Load(Step):
     brings: Tuple[str, ...] = ()  # in-tree modules that modprobe will load for it
     label: str = ""
     hurried: bool = False  # another load follows at once, and the driver is not back until that one ends
+    secrets: Tuple[str, ...] = ()  # names of parameters
 
     def describe(self) -> str:
         return self.label
@@ -49,6 +51,7 @@ class Unload(Step):
     restore: Optional[ModuleSpec]  # None: there is no file to load it from again
     force: bool = False
     label: str = ""
+    build_id: str = ""  # of the module that it unloads
 
     def describe(self) -> str:
         return self.label
@@ -64,6 +67,10 @@ class Unload(Step):
             _load(node, self.restore)
         else:
             raise KmodError(f"the node has no file to load the earlier {self.name} from")
+        loaded = loaded_module(node, self.name)
+        if loaded and self.build_id not in ("", loaded.build_id):
+            origin = InTree(node, node.kernel).origin(self.name)
+            raise KmodError(f"{self.name} ({origin}) runs in place of the earlier build {self.build_id[:12]}")
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,14 @@ class Release(Step):
     def undo(self, node: Node) -> None:
         if loaded_module(node, self.name) is None:
             control.probe(node, self.name)
+
+
+@dataclass(frozen=True)
+class ReloadUdev(Step):
+    """Makes udevd read the modprobe rules that the steps before it wrote."""
+
+    def do(self, node: Node) -> None:
+        udev.reload(node)
 
 
 @dataclass(frozen=True)
@@ -190,11 +205,7 @@ def _bring_up(node: Node, spec: ModuleSpec) -> None:
 
 def _restore_values(node: Node, spec: ModuleSpec, loaded: Loaded) -> None:
     """An in-tree module that had been given parameters by hand gets them again, if it will take them."""
-    differing = [
-        spell(name, value)
-        for name, value in spec.values.items()
-        if loaded.values.get(name, value) != value and value != "(null)" and '"' not in value
-    ]
+    differing = as_parameters({name: was for name, was in spec.values.items() if loaded.values.get(name, was) != was})
     if differing:
         try:
             control.remove(node, spec.name)

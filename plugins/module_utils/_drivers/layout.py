@@ -4,6 +4,8 @@ STORE = "/var/lib/baremetal-kmod"
 OBJECTS = f"{STORE}/objects"
 STATE_COPIES = (f"{STORE}/state.json", f"{STORE}/state.copy.json")
 JOURNAL = f"{STORE}/journal.json"
+JOURNAL_COPY = f"{STORE}/.kmod-journal-copy"
+WAITING_JOURNAL = f"{STORE}/journal.waiting.json"  # the steps whose file system was not mounted yet
 BOOT_ATTEMPT = f"{STORE}/boot-attempt.json"
 RUNTIME = f"{STORE}/runtime.zip"
 NODE_PAUSED = f"{STORE}/node-paused"
@@ -11,6 +13,7 @@ DEVICE_ATTEMPT = f"{STORE}/device-attempt"
 # Not in the store, which a release that knows no devices deletes with its last driver.
 LEDGER = f"{STORE}-devices.json"
 METRICS = f"{STORE}-metrics.json"  # not in it either: a node whose first driver failed has no store
+DAMAGED = f"{STORE}.damaged"
 WRITABLE_FIRMWARE = "/var/lib/baremetal-kmod-firmware"
 
 RUN = "/run/baremetal-kmod"
@@ -42,6 +45,12 @@ def updates_folder(kernel: str) -> str:
 
 
 def rules_path(key: str) -> str:
+    """modprobe takes the first `install` and the first `softdep` that it finds, in the order of the files' names."""
+    return f"{RULES}/0-baremetal-kmod.{key.replace('/', '.')}.conf"
+
+
+def former_rules_path(key: str) -> str:
+    """Where release 0.2.1 wrote them."""
     return f"{RULES}/baremetal-kmod.{key.replace('/', '.')}.conf"
 
 

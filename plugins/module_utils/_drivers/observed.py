@@ -1,14 +1,28 @@
 """One look at a node: all that planning needs to know of it."""
 
+import functools
 import os
 import time
 from dataclasses import dataclass, field
-from typing import Dict, Iterable, Iterator, List, Optional, Set, Tuple
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
-from .._kernel.intree import InTree, installed_kernels
-from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, loaded_modules, parameter_values
+from .._kernel.control import has_oopsed
+from .._kernel.intree import IN_TREE, InTree, installed_kernels
+from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, await_live, loaded_modules, parameter_values
 from .._kernel.node import Node
-from . import agent_units, bootunit, documents, files, initramfs_steps, layout, metrics_file, store, transaction
+from .._kernel.origin import is_from_its_file
+from . import (
+    agent_units,
+    bootunit,
+    documents,
+    files,
+    firmware_search,
+    initramfs_steps,
+    layout,
+    metrics_file,
+    store,
+    transaction,
+)
 from .files import Content
 from .model import ANY_KERNEL
 from .state import Build, Receipt, Session, State
@@ -34,15 +48,21 @@ class Observed:
     receipts: Dict[str, Receipt] = field(default_factory=dict)  # of this boot
     in_tree: Dict[str, Tuple[str, ...]] = field(default_factory=dict)  # with all their dependencies
     built_in: Dict[str, Dict[str, str]] = field(default_factory=dict)  # with their parameters
+    origins: Dict[str, str] = field(default_factory=dict)  # of those in `in_tree` that did not come with the kernel
+    # For a loaded module that a driver claims and the node has a file for: whether it is that file's build.
+    from_node_file: Dict[str, bool] = field(default_factory=dict)
+    aliases: Dict[str, Dict[str, Tuple[str, ...]]] = field(default_factory=dict)  # by kernel
     state: State = field(default_factory=State)
     session: Session = field(default_factory=Session)
     intact: Tuple[str, ...] = ()  # objects
     places: Dict[str, Place] = field(default_factory=dict)
     read_only: Tuple[str, ...] = ()  # firmware folders
     class_path: Optional[str] = None  # None: the kernel has no such setting
+    firmware_folders: Dict[str, str] = field(default_factory=dict)  # where the kernel may look, with real paths
     programs: Dict[str, str] = field(default_factory=dict)
     initramfs_tool: str = ""
     initramfs_images: Dict[str, str] = field(default_factory=dict)  # by kernel
+    initramfs_post_update: bool = False  # the node has such hooks
     systemd: bool = False
     interrupted: bool = False
     damage: Tuple[str, ...] = ()
@@ -55,6 +75,15 @@ class Observed:
 
     def place(self, path: str) -> Place:
         return self.places.get(path) or Place(path)
+
+    def origin(self, name: str) -> str:
+        return self.origins.get(name, IN_TREE)
+
+    def secrets(self, module: str) -> Set[str]:
+        """The names of its secret parameters. One that is secret in one build is so in the older ones too."""
+        builds = [build for key in self.state.drivers() for __, build in self.state.builds_of(key)]
+        builds += self.session.running.values()
+        return {name for build in builds if build.main == module for name in build.secrets}
 
     def receipt(self, name: str) -> Optional[Receipt]:
         """The receipt for the very load that is in the kernel now."""
@@ -85,8 +114,11 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
     kernel = node.kernel
     state, damage = store.load_state(node)
     session = store.load_session(node)
-    builds = [*wanted, *((key, kernel, build) for key, build in session.running.items())]
-    builds += [(key, *pair) for key in state.drivers() for pair in state.builds_of(key)]
+    recorded = [(key, *pair) for key in state.drivers() for pair in state.builds_of(key)]
+    wanted = list(wanted)
+    aliases = _aliases(node, wanted, recorded)
+    builds = [(key, target, build.resolved(aliases.get(target, {}))) for key, target, build in wanted]
+    builds += [*((key, kernel, build) for key, build in session.running.items()), *recorded]
     here = [(key, build) for key, target, build in builds if target in (kernel, ANY_KERNEL)]
     names = {name for __, build in here for name in build.mentions()}
     names.update(session.brought, (one.name for one in state.displaced))
@@ -94,11 +126,15 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
     in_tree = tree.dependencies(names)
     in_tree.update(tree.dependencies({name for found in in_tree.values() for name in found} - names))
     loaded = loaded_modules(node, names | set(in_tree))
+    receipts = dict(_receipts(node, loaded))
+    claimed = {name for __, build in here for name in build.claims()}.intersection(loaded, in_tree)
+    class_path = node.read(FIRMWARE_CLASS_PATH).rstrip("\0") if node.exists(FIRMWARE_CLASS_PATH) else None
+    firmware_folders, rivals = _firmware(node, [build for __, build in here], class_path, session.class_path)
     read_only = {build.settings.firmware_folder for __, build in here if build.payload.firmware}
     read_only = {folder for folder in read_only if _is_read_only(node, folder)}
     early = {target for __, target, build in builds if build.settings.initramfs} | set(state.images)
     images = {target: initramfs_steps.find_image(node, target) for target in early}
-    paths = {*state.files, *layout.STATE_COPIES, layout.SESSION, *filter(None, images.values())}
+    paths = {*rivals, *state.files, *layout.STATE_COPIES, layout.SESSION, *filter(None, images.values())}
     paths.update(path for key, target, build in builds for path in _paths(key, target, build, kernel))
     if early:
         paths.update(layout.INITRAMFS_HOOKS.values(), [layout.DRACUT_SETTINGS])
@@ -112,18 +148,23 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
         now=int(time.time()),
         kernels=installed_kernels(node),
         loaded=loaded,
-        receipts=dict(_receipts(node, loaded)),
+        receipts=receipts,
         in_tree=in_tree,
         built_in={name: parameter_values(node, name) for name in tree.built_in(names - set(loaded))},
+        origins={name: origin for name in names & set(in_tree) if (origin := tree.origin(name)) != IN_TREE},
+        from_node_file=dict(_from_node_file(tree, {name: loaded[name] for name in claimed}, receipts)),
+        aliases=aliases,
         state=state,
         session=session,
         intact=tuple(sorted(digest for digest in objects & asked if store.is_intact(node, digest))),
         places=_places(node, paths),
         read_only=tuple(sorted(read_only)),
-        class_path=node.read(FIRMWARE_CLASS_PATH).rstrip("\0") if node.exists(FIRMWARE_CLASS_PATH) else None,
+        class_path=class_path,
+        firmware_folders=firmware_folders,
         programs={name: path for name in ("insmod", "modprobe") if (path := node.find_program(name))},
         initramfs_tool=initramfs_steps.find_tool(node) if early else "",
         initramfs_images={target: path for target, path in images.items() if path},
+        initramfs_post_update=bool(early and node.names_in(initramfs_steps.POST_UPDATE)),
         systemd=bootunit.has_systemd(node),
         interrupted=transaction.is_interrupted(node),
         damage=damage,
@@ -136,8 +177,62 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
     )
 
 
+def observe_at_rest(node: Node, wanted: Sequence[Tuple[str, str, Build]] = ()) -> Observed:
+    """Waits first for a load or unload that something else has under way, unless the kernel is known to be stuck."""
+    observed = observe(node, wanted)
+    busy = [name for name, module in observed.loaded.items() if module.phase != "Live"]
+    if not busy or observed.session.stuck or has_oopsed(node):
+        return observed
+    await_live(node, busy)
+    return observe(node, wanted)
+
+
+def _aliases(node: Node, wanted: Wanted, recorded: Wanted) -> Dict[str, Dict[str, Tuple[str, ...]]]:
+    """modprobe is asked about the wanted builds' names. The records keep its answers for a run with nothing to do."""
+    aliases: Dict[str, Dict[str, Tuple[str, ...]]] = {}
+    for __, target, build in recorded:
+        aliases[target] = {**build.aliases, **aliases.get(target, {})}
+    trees = functools.lru_cache(maxsize=None)(functools.partial(InTree, node))
+    for __, target, build in wanted:
+        tree = trees(node.kernel if target == ANY_KERNEL else target)
+        for name in {*build.settings.modules, *build.settings.replaces} - set(build.payload.modules):
+            aliases.setdefault(target, {}).pop(name, None)
+            if not tree.path_of(name) and not tree.built_in([name]) and (found := tree.resolve(name)):
+                aliases[target][name] = found
+    return {target: found for target, found in aliases.items() if found}
+
+
+def _from_node_file(
+    tree: InTree, loaded: Dict[str, Loaded], receipts: Dict[str, Receipt]
+) -> Iterator[Tuple[str, bool]]:
+    """Comparing means unpacking a file, so it is left out where we loaded the module and know the answer."""
+    for name, module in loaded.items():
+        receipt = receipts.get(name)
+        known = receipt and receipt.instance == module.instance and (module.out_of_tree or not receipt.spec.digest)
+        if not known and f"/{layout.UPDATES}/" not in (tree.path_of(name) or ""):
+            yield name, is_from_its_file(tree, name, module)
+
+
+def _firmware(node: Node, builds: List[Build], *class_paths: Optional[str]) -> Tuple[Dict[str, str], Set[str]]:
+    """The folders that the kernel may search, and the files there that it may take for a file of these builds."""
+    builds = [build for build in builds if build.payload.firmware]
+    own = [build.settings.firmware_folder for build in builds]
+    folders = (
+        *filter(None, class_paths),
+        *own,
+        layout.WRITABLE_FIRMWARE,
+        *firmware_search.standard_folders(node.kernel),
+    )
+    real = {folder: node.real(folder) for folder in folders} if builds else {}
+    present = set(filter(node.exists, real.values()))
+    paths = {f"{real[folder]}/{name}" for folder, build in zip(own, builds) for name in build.payload.firmware}
+    names = {path[len(top) + 1 :] for path in paths for top in real.values() if path.startswith(f"{top}/")}
+    rivals = (path for name in names for path in firmware_search.candidates(name, present))
+    return real, {path for path in rivals if os.path.lexists(node.at(path))}
+
+
 def _paths(key: str, target: str, build: Build, kernel: str) -> Iterator[str]:
-    yield from (layout.rules_path(key), layout.script_path(key))
+    yield from (layout.rules_path(key), layout.former_rules_path(key), layout.script_path(key))
     if target in (kernel, ANY_KERNEL):
         for folder in (build.settings.firmware_folder, layout.WRITABLE_FIRMWARE):
             yield from (f"{folder}/{name}" for name in build.payload.firmware)

@@ -14,14 +14,14 @@ class LoadOrder:
 
     def __init__(self, builds: Mapping[str, Build]) -> None:
         self._files: dict[str, ModuleFile] = {}
-        self._mains: dict[str, Settings] = {}
+        self._mains: dict[str, Build] = {}
         self._flags: dict[str, tuple[str, ...]] = {}
         for key, build in builds.items():
             _check_agreement(key, build, builds)
             self._files.update(build.payload.modules)
             self._flags.update(dict.fromkeys(build.payload.modules, _force_flags(build.settings)))
             if build.main:
-                self._mains[build.main] = build.settings
+                self._mains[build.main] = build
         self.by_driver = {key: self._visit_all(build.settings.modules) for key, build in builds.items()}
         self.specs: dict[str, ModuleSpec] = {}
         for specs in self.by_driver.values():
@@ -59,10 +59,11 @@ class LoadOrder:
             name=name,
             digest=file.blob.digest if file else "",
             build_id=file.build_id if file else "",
-            parameters=main.parameters if main else (),
+            parameters=main.settings.parameters if main else (),
             force_flags=self._flags.get(name, ()),
             claimed=bool(file or main),
             optional=optional and not file and not main,
+            firmware=main.firmware_fingerprint if main else "",
         )
 
 

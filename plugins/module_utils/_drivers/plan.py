@@ -10,9 +10,11 @@ from . import agent_units, documents, gates, layout
 from .fitness import check_fitness
 from .goals import Goal, Wish, bystander, goal_of, groups, is_stored
 from .handshake import AwaitController
+from .kernel_steps import ReloadUdev
 from .observed import Observed
 from .plan_commands import after_loading, before_unloading, post_load_is_new
-from .plan_files import FileChanges, plan_class_path, plan_firmware, put
+from .plan_files import FileChanges, put
+from .plan_firmware import plan_class_path, plan_firmware
 from .plan_initramfs import plan_initramfs
 from .plan_modules import Swap
 from .plan_rules import plan_rules
@@ -40,6 +42,7 @@ class Change:
     warnings: tuple[str, ...] = ()
     loads: tuple[str, ...] = ()  # the drivers whose own module it loads
     deferred: bool = False  # staged for the next boot
+    at_boot: bool = False
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -72,7 +75,11 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     old = {key: build for key, build in ran.items() if build}
     for key, build in new.items():
         _check_build(key, build, observed, policy)
-    swap = Swap(old, new, keys, observed)
+    running = {**{key: build for key, build in observed.session.running.items() if key not in keys}, **new}
+    set_class_path, class_path = plan_class_path(running, observed)
+    searched_first = set_class_path.value if set_class_path else observed.class_path or ""
+    firmware, with_new_firmware = plan_firmware(new, keys, observed.state, observed, searched_first)
+    swap = Swap(old, new, keys, observed, set(new) if set_class_path else with_new_firmware)
     state = replace(with_records(goals, observed.state, policy.retry_failed), displaced=swap.displaced())
     if swap.leaving and any(goal.activate == "reboot" for goal in goals):
         return _defer(goals, state, observed, policy)
@@ -86,29 +93,26 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     changed = [
         key for key in new if key not in old or old[key].effect(observed.kernel) != new[key].effect(observed.kernel)
     ]
-    firmware = plan_firmware(new, keys, trimmed(state), observed)
+    state = replace(trimmed(state), files=firmware.state.files, folders=firmware.state.folders)
     if policy.early_boot:
-        initramfs = FileChanges(firmware.state)
+        initramfs = FileChanges(state)
     else:
         proven = {*state.proven, *(build.effect(observed.kernel) for build in new.values())}
-        initramfs = plan_initramfs(
-            trimmed(forgiving(replace(firmware.state, proven=tuple(proven)), new, observed)), observed
-        )
+        initramfs = plan_initramfs(trimmed(forgiving(replace(state, proven=tuple(proven)), new, observed)), observed)
     state = initramfs.state
-    running = {**{key: build for key, build in observed.session.running.items() if key not in keys}, **new}
     restores = swap.restores(state)
     brought, releases = swap.brought(running.values(), restores)
-    class_path_steps, class_path = plan_class_path(running, observed)
 
     steps: list[Step] = []
     for key in keys:
         steps += plan_rules(key, new.get(key), swap.order.by_driver.get(key, {}), observed)
+    steps += [ReloadUdev()] if steps else []
     # modprobe finds the in-tree module only once our copy under /lib/modules is gone. A build that is new goes
     # into the initramfs only once it has proved itself.
     steps += initramfs.steps if restores else []
     hooks = before_unloading(keys, old, new, swap.leaving)
     steps += [replace(hook, opposite=(), may_fail=True) for hook in hooks] if policy.early_boot else hooks
-    steps += [*swap.unloads(), *firmware.steps, *class_path_steps, *swap.loads(), *restores, *releases]
+    steps += [*swap.unloads(), *firmware.steps, *filter(None, [set_class_path]), *swap.loads(), *restores, *releases]
     steps += [] if policy.early_boot else after_loading(new, started, unchecked, changed)
     if swap.leaving and any(goal.activate == "detached" for goal in goals):
         steps.append(AwaitController(policy.reconnect_timeout))
@@ -127,8 +131,13 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     if session != observed.session:
         steps += put(layout.SESSION, documents.seal(session), observed)
     warnings = (*(line for goal in goals for line in goal.warnings), *firmware.warnings, *initramfs.warnings)
+    warnings += tuple(
+        f"{name_of(key)}: {new[key].main} is built into the kernel, so it keeps the firmware that it has already read"
+        for key in sorted(with_new_firmware)
+        if new[key].main in observed.built_in
+    )
     loads = tuple(key for key, build in new.items() if build.main in entering)
-    return Change(tuple(goals), (*steps, *save(state, observed)), warnings, loads)
+    return Change(tuple(goals), (*steps, *save(state, observed)), warnings, loads, at_boot=policy.at_boot)
 
 
 def plan_records(goals: Sequence[Goal], state: State, observed: Observed) -> Change:

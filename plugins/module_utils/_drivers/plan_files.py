@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, replace
-from typing import Collection, Iterable, Mapping
+from typing import Collection, Iterable
 
 from .._errors import KmodError
-from . import layout
 from .files import Content
-from .goals import firmware_folder
-from .kernel_steps import SetClassPath
 from .observed import Observed
-from .state import Build, OwnedFile, State, name_of
+from .state import OwnedFile, State, name_of
 from .steps import MakeFolder, PutFile, RemoveFolder, Step
 
 
@@ -31,9 +28,12 @@ def put(path: str, content: Content | None, observed: Observed, label: str = "")
 
 
 def own(
-    claims: Iterable[tuple[str, str, Content]], owners: Collection[str], state: State, observed: Observed
+    claims: Iterable[tuple[str, str, Content | None]], owners: Collection[str], state: State, observed: Observed
 ) -> FileChanges:
-    """Gives the owners exactly the claimed files: (owner, path, content). What they give up is as it was before."""
+    """Gives the owners exactly the claimed files: (owner, path, content). What they give up is as it was before.
+
+    A claim without content takes a file away.
+    """
     wanted = _merge(claims, observed)
     files, folders = dict(state.files), list(state.folders)
     changes = FileChanges(state)
@@ -48,15 +48,23 @@ def own(
             raise KmodError(
                 f"{name_of(names[0])}: {path} is a folder or a device on the node, so no file can go there."
             )
-        files[path] = OwnedFile(tuple(sorted(set(names))), content.digest, known.original if known else place.content)
-        if content.same_bytes(place.content):
+        # A file that someone else has written over ours, such as a package, is the one to put back from now on.
+        kept = known if known and (place.content is None or known.is_ours(place.content)) else None
+        right = content.same_bytes(place.content) if content else place.content is None
+        files[path] = OwnedFile(
+            tuple(sorted(set(names))),
+            content.digest if content else "",
+            kept.original if kept else place.content,
+            (kept.mtime_ns if kept else 0) if right else content.mtime_ns if content else 0,
+        )
+        if right:
             continue
         for folder in place.missing_folders:
             if MakeFolder(folder) not in changes.steps:
                 changes.steps.append(MakeFolder(folder))
                 folders.append(folder)
-        original = place.content.digest if place.content and not known else ""
-        label = f"{'replace' if place.content else 'write'} {path}"
+        original = place.content.digest if place.content and not kept else ""
+        label = f"{'set aside' if content is None else 'replace' if place.content else 'write'} {path}"
         changes.steps.append(PutFile(path, content, place.content is not None, label, original))
     for path, owned in state.files.items():
         if path not in wanted and set(owned.owners) <= set(owners):
@@ -68,12 +76,14 @@ def own(
     return changes
 
 
-def _merge(claims: Iterable[tuple[str, str, Content]], observed: Observed) -> dict[str, tuple[Content, list[str]]]:
-    wanted: dict[str, tuple[Content, list[str]]] = {}
+def _merge(
+    claims: Iterable[tuple[str, str, Content | None]], observed: Observed
+) -> dict[str, tuple[Content | None, list[str]]]:
+    wanted: dict[str, tuple[Content | None, list[str]]] = {}
     for owner, path, content in claims:
         first, names = wanted.setdefault(observed.place(path).path, (content, []))
         names.append(owner)
-        if not content.same_bytes(first):
+        if content and not content.same_bytes(first):
             raise KmodError(
                 f"{name_of(names[0])} and {name_of(owner)} bring different bytes for {path}. "
                 "Give both the same file, or drop it from one."
@@ -87,45 +97,9 @@ def _give_back(path: str, owned: OwnedFile, observed: Observed, changes: FileCha
         now is None and original is None
     ):
         return
-    if now and now.digest != owned.digest:
+    if now and not owned.is_ours(now):
         changes.warnings.append(f"{path} was changed by someone else after we wrote it, so it is left as it is")
     elif original and original.digest and original.digest not in observed.intact:
         changes.warnings.append(f"our copy of the original {path} is damaged, so the file is left as it is")
     elif now or os.path.dirname(path) not in observed.place(path).missing_folders:
         changes.steps.append(PutFile(path, original, now is not None, f"{'put back' if original else 'remove'} {path}"))
-
-
-def plan_firmware(builds: Mapping[str, Build], keys: Collection[str], state: State, observed: Observed) -> FileChanges:
-    claims = (
-        (key, f"{firmware_folder(build, observed)}/{name}", Content(blob.digest, blob.size))
-        for key, build in builds.items()
-        for name, blob in build.payload.firmware.items()
-    )
-    return own(claims, keys, state, observed)
-
-
-def plan_class_path(running: Mapping[str, Build], observed: Observed) -> tuple[list[Step], str | None]:
-    """The step that sets or restores firmware_class.path, and the value to restore later."""
-    wanted = {
-        firmware_folder(build, observed): key
-        for key, build in running.items()
-        if build.payload.firmware
-        if build.settings.set_firmware_class_path or firmware_folder(build, observed) == layout.WRITABLE_FIRMWARE
-    }
-    now, before = observed.class_path, observed.session.class_path
-    if not wanted:
-        return ([] if now is None or before is None or before == now else [SetClassPath(before, now)]), None
-    (folder, key), *others = wanted.items()
-    if others:
-        raise KmodError(
-            f"{name_of(key)} and {name_of(others[0][1])} need firmware_class.path to be {folder} and {others[0][0]}, "
-            "and it holds one folder. Give both the same firmware path."
-        )
-    if now is None:
-        raise KmodError(f"{name_of(key)}: this kernel has no firmware_class.path, so it cannot look in {folder}.")
-    if folder == layout.WRITABLE_FIRMWARE and before is None and now not in ("", folder):
-        raise KmodError(
-            f"{name_of(key)}: {running[key].settings.firmware_folder} is read-only, and firmware_class.path already "
-            f"points to {now}. Set `kernel_modules_firmware_path` to that folder."
-        )
-    return ([] if now == folder else [SetClassPath(folder, now)]), (now if before is None else before)

@@ -9,7 +9,7 @@ from typing import Iterator, Mapping
 from .._errors import KmodError
 from . import layout
 from .files import Content
-from .initramfs_steps import Depmod, RebuildInitramfs
+from .initramfs_steps import Depmod, PublishInitramfs, RebuildInitramfs
 from .observed import Observed
 from .order import LoadOrder
 from .plan_files import FileChanges, own
@@ -66,15 +66,21 @@ def plan_initramfs(state: State, observed: Observed) -> FileChanges:
         claims.append((_OWNER, layout.DRACUT_SETTINGS, Content.of_text(_DRACUT_SETTINGS)))
     changes = own(claims, [_OWNER], state, observed)
     touched = [path for step in changes.steps if isinstance(step, PutFile) for path in step.paths()]
-    images = {kernel: image for kernel, image in state.images.items() if kernel in wanted}
+    images = {}
     for kernel in sorted({*wanted, *state.images} & set(observed.kernels) & set(observed.initramfs_images)):
         builds, known = wanted.get(kernel, {}), state.images.get(kernel)
         holds = tuple(sorted(build.effect(kernel) for build in builds.values()))
-        if not known or known.holds != holds or any(f"/{kernel}/{layout.UPDATES}/" in path for path in touched):
-            step, image = _renew(kernel, builds, known, observed)
-            changes.steps += [Depmod(kernel), step]
-            if builds:
-                images[kernel] = replace(image, holds=holds)
+        path, steps = observed.initramfs_images[kernel], []
+        inputs = (f"/{kernel}/{layout.UPDATES}/", *layout.INITRAMFS_HOOKS.values())
+        if not known or known.holds != holds or any(part in at for at in touched for part in inputs):
+            step, known = _renew(kernel, builds, known, observed)
+            steps = [Depmod(kernel), step]
+        if observed.initramfs_post_update and not known.published:
+            steps = [PublishInitramfs(kernel, path, after=False), *steps, PublishInitramfs(kernel, path, after=True)]
+            known = replace(known, published=True)
+        changes.steps += steps
+        if builds:
+            images[kernel] = replace(known, holds=holds)
     changes.state = replace(changes.state, images=images)
     return changes
 
@@ -96,7 +102,7 @@ def _early_builds(state: State, observed: Observed) -> dict[str, dict[str, Build
 
 def _files(kernel: str, builds: Mapping[str, Build]) -> Iterator[tuple[str, Content]]:
     folder, specs = layout.updates_folder(kernel), LoadOrder(builds).specs
-    rules = []
+    rules, secret = [], any(build.secrets for build in builds.values())
     for build in builds.values():
         for name, file in build.payload.modules.items():
             yield f"{folder}/{name}.ko", Content(file.blob.digest, file.blob.size)
@@ -106,7 +112,7 @@ def _files(kernel: str, builds: Mapping[str, Build]) -> Iterator[tuple[str, Cont
         if build.settings.parameters:
             # modprobe.d drops a backslash and keeps what follows it.
             rules.append(f"options {build.main} " + " ".join(build.settings.parameters).replace("\\", "\\\\") + "\n")
-    yield os.path.join(folder, "modprobe.conf"), Content.of_text("".join(rules))
+    yield os.path.join(folder, "modprobe.conf"), Content.of_text("".join(rules), 0o600 if secret else 0o644)
     yield os.path.join(folder, "load.list"), Content.of_text("".join(f"{name}\n" for name in specs))
 
 

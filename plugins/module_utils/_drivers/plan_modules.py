@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Iterable, Mapping
+from typing import Collection, Iterable, Mapping
 
 from .._errors import KmodError
+from .._kernel.parameters import as_parameters, masked
 from .kernel_steps import Load, Release, Unload
 from .observed import Observed
 from .order import LoadOrder, specs_of
-from .standing import has_its_parameters, is_that_build, our_file
+from .standing import has_its_firmware, has_its_parameters, is_that_build, our_file
 from .state import Build, Displaced, ModuleSpec, State, name_of
 
 
 class Swap:
-    def __init__(self, old: Mapping[str, Build], new: Mapping[str, Build], keys: list[str], observed: Observed) -> None:
+    def __init__(
+        self,
+        old: Mapping[str, Build],
+        new: Mapping[str, Build],
+        keys: list[str],
+        observed: Observed,
+        with_new_firmware: Collection[str],
+    ) -> None:
         """`old` runs now and `new` is to run; `keys` is the whole group."""
-        self.observed = observed
+        self.observed, self._with_new_firmware = observed, with_new_firmware
         self._old, self._new, self._keys = old, new, keys
         self.order = LoadOrder(new)
         self._old_specs = {name: spec for build in old.values() for name, spec in specs_of(build).items()}
@@ -32,16 +40,19 @@ class Swap:
         for name in self.leaving:
             restore = self._way_back(name)
             forced = any(b.settings.force_unload and name in b.payload.modules for b in self._old.values())
-            in_tree = restore is not None and not restore.digest
-            what = "in-tree" if in_tree else f"build {self.observed.loaded[name].build_id[:12]}"
-            steps.append(Unload(name, restore, forced, f"unload {name} ({what})"))
+            build_id = self.observed.loaded[name].build_id
+            the_nodes = restore is not None and not restore.digest and self.observed.from_node_file.get(name, True)
+            what = self.observed.origin(name) if the_nodes else f"build {build_id[:12]}"
+            steps.append(Unload(name, restore, forced, f"unload {name} ({what})", build_id))
         return steps
 
     def loads(self) -> list[Load]:
         steps = []
         for spec in self.entering:
-            what = f"build {(spec.build_id or spec.digest)[:12]}" if spec.digest else "in-tree"
-            steps.append(Load(spec, self._brings(spec), " ".join(("load", spec.name, f"({what})", *spec.parameters))))
+            what = f"build {(spec.build_id or spec.digest)[:12]}" if spec.digest else self.observed.origin(spec.name)
+            secrets = self._secrets(spec)
+            label = " ".join(("load", spec.name, f"({what})", *masked(spec.parameters, secrets)))
+            steps.append(Load(spec, self._brings(spec), label, secrets=secrets))
         return [replace(step, hurried=True) for step in steps[:-1]] + steps[-1:]
 
     def displaced(self) -> tuple[Displaced, ...]:
@@ -69,7 +80,7 @@ class Swap:
             gone = one.name not in observed.loaded or one.name in self.leaving
             if due and gone and one.name not in claimed and one.name in observed.in_tree:
                 spec = ModuleSpec(one.name, claimed=True, values=one.values if one.kernel == observed.kernel else {})
-                steps.append(Load(spec, self._brings(spec), f"put back {one.name} (in-tree)"))
+                steps.append(Load(spec, self._brings(spec), f"put back {one.name} ({observed.origin(one.name)})"))
         return steps
 
     def brought(self, running: Iterable[Build], restores: list[Load]) -> tuple[tuple[str, ...], list[Release]]:
@@ -84,9 +95,22 @@ class Swap:
             for name in (*self._brings(spec), *([] if spec.claimed or spec.name in observed.loaded else [spec.name]))
         ]
         brought = [name for name in dict.fromkeys((*observed.session.brought, *fresh)) if name not in theirs]
-        idle = [name for name in reversed(brought) if name not in needed and name in observed.loaded]
+        were_there = {one.name for one in observed.state.displaced}
+        copies = [name for name in self._old_specs if self._is_copy(name) and name not in were_there]
+        idle = [name for name in reversed([*brought, *copies]) if name not in needed and name in observed.loaded]
+        idle = [name for name in dict.fromkeys(idle) if name not in self.order.specs]
         releases = [Release(name) for name in idle if name not in self.leaving]
         return tuple(name for name in brought if name in needed), releases
+
+    def _secrets(self, spec: ModuleSpec) -> tuple[str, ...]:
+        new = (name for build in self._new.values() if build.main == spec.name for name in build.secrets)
+        return tuple(sorted({*new, *self.observed.secrets(spec.name)})) if spec.parameters else ()
+
+    def _is_copy(self, name: str) -> bool:
+        """Whether a dependency in one of our payloads is the node's own build. Others may use it, so it is not ours."""
+        mains = {build.main for key in self._keys for build in self.observed.builds_of(key)}
+        the_nodes = self.observed.from_node_file.get(name, False)
+        return the_nodes and name not in mains and our_file(name, self.observed) is not None
 
     def _check_availability(self) -> None:
         observed = self.observed
@@ -98,9 +122,10 @@ class Swap:
                 )
             for spec in self.order.by_driver[key].values():
                 if spec.name in observed.built_in and not has_its_parameters(spec, observed):
+                    first = masked(spec.parameters, self._secrets(spec))[0]
                     raise KmodError(
                         f"{name_of(key)}: {spec.name} is built into the kernel, so it cannot be reloaded with "
-                        f"parameters. Put {spec.name}.{spec.parameters[0]} on the kernel's command line."
+                        f"parameters. Put {spec.name}.{first} on the kernel's command line."
                     )
                 beneath = () if spec.digest or spec.optional else observed.in_tree.get(spec.name, ())
                 for name in sorted(set(beneath) & set(self._replaced)):
@@ -123,7 +148,8 @@ class Swap:
             name
             for name in reversed(list(observed.loaded))
             if name not in self.order.specs and name not in self._replaced
-            if (name in shipped and our_file(name, observed)) or self._is_our_in_tree_load(name)
+            if (name in shipped and our_file(name, observed) and not self._is_copy(name))
+            or self._is_our_in_tree_load(name)
         ]
         wrong = [
             spec.name
@@ -135,16 +161,16 @@ class Swap:
         return list(dict.fromkeys((*retired, *foreign, *wrong)))
 
     def _is_our_in_tree_load(self, name: str) -> bool:
-        """An in-tree driver that we leave: it goes if it was not there before us, or has our parameters."""
+        """An in-tree driver that we leave: it goes if it was not there before us, or has our parameters or firmware."""
         spec = self._old_specs.get(name)
         if spec is None or spec.digest or not spec.claimed:
             return False
         found = next((one for one in self.observed.state.displaced if one.name == name), None)
         if found is None:
             return True
-        return bool(
-            spec.parameters and (self.observed.receipt(name) or found.values != self.observed.loaded[name].values)
-        )
+        if self.observed.receipt(name):
+            return bool(spec.parameters or spec.firmware)
+        return bool(spec.parameters) and found.values != self.observed.loaded[name].values
 
     def _is_right(self, spec: ModuleSpec) -> bool:
         if not is_that_build(spec, self.observed):
@@ -152,11 +178,8 @@ class Swap:
         if not spec.claimed:
             return True
         for key, build in self._new.items():
-            # A driver reads its firmware when it loads.
-            if (
-                spec.name == build.main
-                and key in self._old
-                and self._old[key].payload.firmware != build.payload.firmware
+            if spec.name == build.main and not has_its_firmware(
+                key, build, self.observed, key in self._with_new_firmware
             ):
                 return False
         return has_its_parameters(spec, self.observed)
@@ -212,4 +235,7 @@ class Swap:
             return replace(ours, claimed=True)
         if old and old.claimed:
             return old
-        return ModuleSpec(name, claimed=True, values=observed.loaded[name].values) if name in observed.in_tree else None
+        loaded, new = observed.loaded[name], self.order.specs.get(name)
+        if new and new.build_id and new.build_id == loaded.build_id and not observed.from_node_file.get(name):
+            return replace(new, parameters=as_parameters(loaded.values), firmware="")  # another tool loaded our build
+        return ModuleSpec(name, claimed=True, values=loaded.values) if name in observed.in_tree else None

@@ -13,6 +13,15 @@ from .state import Build, ModuleSpec, name_of
 from .steps import Step
 
 _HEADER = "# Written by baremetal.kmod for this boot.\n"
+# modprobe hands over the node's `options` lines and then its own arguments, as one text. Only the latter are wanted.
+_ARGUMENTS = r"""set -f
+given= arguments=$2
+if [ -n "$arguments" ]; then
+    options=$({modprobe} --showconfig --set-version=none 2> /dev/null | sed -n "s/^options $1 //p" | tr '\n' ' ')
+    arguments="$arguments "
+    arguments=${{arguments#"$options"}}
+fi
+"""
 
 
 def plan_rules(key: str, build: Build | None, specs: Mapping[str, ModuleSpec], observed: Observed) -> list[Step]:
@@ -22,21 +31,31 @@ def plan_rules(key: str, build: Build | None, specs: Mapping[str, ModuleSpec], o
     blocked = [name for name in build.settings.replaces if name not in specs] if build else []
     # The user's text goes into a script, quoted. modprobe.d would eat its backslashes and expand its variables.
     lines = [f"blacklist {name}\n" for name in blocked]
-    lines += [f"install {name} /bin/sh {layout.script_path(key)} {name}\n" for name in redirected]
+    for name in redirected:
+        # Any softdep, even the in-tree namesake's own, would make modprobe pass over `install`. An empty one hides it.
+        lines += [
+            f"softdep {name} pre:\n",
+            f"install {name} /bin/sh {layout.script_path(key)} {name} '$CMDLINE_OPTS'\n",
+        ]
     rules = Content.of_text(_HEADER + "".join(lines)) if lines else None
     script = Content.of_text(_script(specs, observed), 0o600) if redirected else None
     label = f"{'write' if rules else 'remove'} the modprobe rules of {name_of(key)}"
-    return put(layout.script_path(key), script, observed) + put(layout.rules_path(key), rules, observed, label)
+    steps = put(layout.script_path(key), script, observed) + put(layout.rules_path(key), rules, observed, label)
+    return steps + put(layout.former_rules_path(key), None, observed)
 
 
 def _script(specs: Mapping[str, ModuleSpec], observed: Observed) -> str:
     """Loads the modules in order, as far as the one that is asked for."""
-    lines = [_HEADER]
+    modprobe = observed.programs.get("modprobe", "modprobe")
+    lines = [_HEADER, _ARGUMENTS.format(modprobe=shlex.quote(modprobe))]
     for name, spec in specs.items():
         if spec.digest:
             command = [observed.programs.get("insmod", "insmod"), layout.object_path(spec.digest), *spec.parameters]
         else:
-            command = [observed.programs.get("modprobe", "modprobe"), "--ignore-install", "--", name, *spec.parameters]
-        lines.append(f"[ -d /sys/module/{name} ] || {shlex.join(command)}{'' if spec.optional else ' || exit'}\n")
+            command = [modprobe, "--ignore-install", "--", name, *spec.parameters]
+        lines.append(f'[ "$1" != {name} ] || given=$arguments\n')
+        lines.append(
+            f"[ -d /sys/module/{name} ] || {shlex.join(command)} $given{'' if spec.optional else ' || exit'}\n"
+        )
         lines.append(f'[ "$1" != {name} ] || exit 0\n')
     return "".join(lines)

@@ -16,7 +16,7 @@ def is_that_build(spec: ModuleSpec, observed: Observed) -> bool:
         return loaded.build_id == spec.build_id
     if spec.digest:
         return receipt is not None and receipt.spec.digest == spec.digest
-    return our_file(spec.name, observed) is None
+    return observed.from_node_file.get(spec.name, our_file(spec.name, observed) is None)
 
 
 def our_file(name: str, observed: Observed) -> ModuleSpec | None:
@@ -49,6 +49,21 @@ def has_its_parameters(spec: ModuleSpec, observed: Observed) -> bool:
     return set(wanted) <= set(shown) and not contradicts(spec.parameters, shown)
 
 
+def has_its_firmware(key: str, build: Build, observed: Observed, disturbed: bool = False) -> bool:
+    """A driver reads its firmware as it loads. `disturbed`: the files that it can read are about to change."""
+    receipt = observed.receipt(build.main)
+    if build.main not in observed.loaded:
+        return True
+    if receipt and receipt.spec.firmware:
+        return receipt.spec.firmware == build.firmware_fingerprint
+    ran = observed.session.running.get(key)
+    if ran and ran.payload.firmware != build.payload.firmware:
+        return False
+    # What was loaded ahead of us in this boot, as by the initramfs, need not have seen the files on the disk.
+    loaded_ahead = not ran and not receipt and key in observed.state.records
+    return not build.payload.firmware or not (disturbed or loaded_ahead)
+
+
 def running_build(key: str, observed: Observed) -> Build | None:
     """The build of this driver that is whole in the kernel."""
     return next((build for build in observed.builds_of(key) if _is_whole(key, build, observed)), None)
@@ -58,7 +73,7 @@ def _is_whole(key: str, build: Build, observed: Observed) -> bool:
     if not build.main:
         return observed.session.running.get(key) == build
     own = [spec for spec in specs_of(build).values() if spec.claimed]
-    return all(
+    return has_its_firmware(key, build, observed) and all(
         is_that_build(spec, observed)
         and (spec.name not in observed.loaded or observed.loaded[spec.name].phase == "Live")
         for spec in own

@@ -1,6 +1,6 @@
 """What a node remembers: across boots (State), and within one (Session, Receipt). Fields are only ever added."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Dict, Iterator, Optional, Set, Tuple
 
@@ -31,6 +31,7 @@ class Build:
     source: str = ""  # for people
     request: str = ""  # the fingerprint of what was asked of the source
     secrets: Tuple[str, ...] = ()  # the names of the parameters whose values must never be shown
+    aliases: Dict[str, Tuple[str, ...]] = field(default_factory=dict)  # in the input, with the modules they stand for
 
     @property
     def main(self) -> str:
@@ -39,6 +40,10 @@ class Build:
     @property
     def build_id(self) -> str:
         return self.payload.modules[self.main].build_id if self.main in self.payload.modules else ""
+
+    @cached_property
+    def firmware_fingerprint(self) -> str:
+        return fingerprint(self.payload.firmware) if self.payload.firmware else ""
 
     def effect(self, kernel: str) -> str:
         """Equal for two builds that differ only in what they are called."""
@@ -50,6 +55,21 @@ class Build:
     def _effects(self) -> Dict[str, str]:
         """Each plan asks for the effect of every build on the node."""
         return {}
+
+    def resolved(self, aliases: Dict[str, Tuple[str, ...]]) -> "Build":
+        """With modules' own names in place of these aliases."""
+        settings = self.settings
+        used = {name: aliases[name] for name in (*settings.modules, *settings.replaces) if name in aliases}
+        used = {alias: names for alias, names in used.items() if alias not in self.payload.modules}
+        modules, replaces = (
+            tuple(dict.fromkeys(name for given in names for name in used.get(given, (given,))))
+            for names in (settings.modules, settings.replaces)
+        )
+        return (
+            replace(self, settings=replace(settings, modules=modules, replaces=replaces), aliases=used)
+            if used
+            else self
+        )
 
     def claims(self) -> Set[str]:
         """The module names under which nothing else may be loaded."""
@@ -88,8 +108,15 @@ class Pending:
 @dataclass(frozen=True)
 class OwnedFile:
     owners: Tuple[str, ...]
-    digest: str  # of what we wrote
+    digest: str  # of what we wrote; empty if we took the file away
     original: Optional[Content] = None  # what was there before; its bytes are in the store
+    mtime_ns: int = 0  # that we gave it, if any
+
+    def is_ours(self, now: Optional[Content]) -> bool:
+        """Whether nobody else has written the file since. Damage on the disk leaves its time as it was."""
+        if now is None or not self.digest:
+            return now is None and not self.digest
+        return now.mtime_ns == self.mtime_ns if self.mtime_ns else now.digest == self.digest
 
 
 @dataclass(frozen=True)
@@ -115,6 +142,7 @@ class InitramfsImage:
     holds: Tuple[str, ...]  # effects
     mtime_ns: int  # as we left it; another time means that someone else has rebuilt it
     original: Optional[Content] = None
+    published: bool = False  # the node's post-update hooks have been given it
 
 
 @dataclass(frozen=True)
@@ -187,6 +215,7 @@ class ModuleSpec:
     claimed: bool = False  # our own rules may redirect this name, so modprobe must not follow them
     optional: bool = False  # a soft dependency
     values: Dict[str, str] = field(default_factory=dict)  # what sysfs should show again once it is put back
+    firmware: str = ""  # the fingerprint of the firmware of ours that it reads as it loads
 
 
 @dataclass(frozen=True)

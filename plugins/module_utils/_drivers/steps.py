@@ -21,6 +21,10 @@ class Step:
         """The files that it changes. A step with none changes the kernel, and a reboot undoes it."""
         return ()
 
+    def folders(self) -> Tuple[str, ...]:
+        """It cannot be undone or finished while one of these is not mounted."""
+        return tuple(map(os.path.dirname, self.paths()))
+
     def prepare(self, node: Node) -> None:
         """All that is slow or needs disk space, done for every step before the first one acts."""
 
@@ -56,6 +60,14 @@ def put_back(node: Node, path: str) -> None:
     if os.path.lexists(node.at(aside)):
         os.replace(node.at(aside), node.at(path))
     discard_spares(node, path)
+
+
+def put_back_all(node: Node, top: str) -> None:
+    """Without a journal to say which files were set aside, each is found by the spare beside it."""
+    for folder, __, names in os.walk(node.at(top)):
+        for path in (f"{folder[len(node.root) :]}/{name}" for name in names):
+            if os.path.basename(files.beside(path, "old")) in names:
+                put_back(node, path)
 
 
 def discard_spares(node: Node, path: str) -> None:

@@ -17,12 +17,20 @@ PULLED = f"{layout.STORE}-pulled"
 
 def load_state(node: Node) -> tuple[State, tuple[str, ...]]:
     """The state, from whichever copy is whole, and what is wrong with the copies."""
-    whole, faults = [], []
+    whole: list[State] = []
+    faults = []
     for path in layout.STATE_COPIES:
         try:
             state = documents.load(node, path, State)
         except documents.DamagedError as error:
             faults.append(str(error))
+            continue
+        except documents.NewerFormatError:
+            # A newer release writes the first copy first, and changes more than the number that leads the file.
+            first, second = ((node.read_bytes(copy) or b"").partition(b",") for copy in layout.STATE_COPIES)
+            if not whole and (first[2] != second[2] or first[0] == second[0]):
+                raise
+            faults.append(f"{path} is damaged")
             continue
         if state is None:
             faults.append(f"{path} is missing")
@@ -107,6 +115,15 @@ def _unpack(node: Node, archive: str, expected: set[str]) -> None:
                     add(node, member.name, source)
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise KmodError(f"the payload was damaged on its way to the node: {error}") from None
+
+
+def keep_as_evidence(node: Node, paths: Iterable[str]) -> None:
+    """Moves damaged documents aside, with all objects: these may be the only copies of files that we overwrote."""
+    os.makedirs(node.at(f"{layout.DAMAGED}/objects"), 0o700, exist_ok=True)
+    for name in set(node.names_in(layout.OBJECTS)) - set(node.names_in(f"{layout.DAMAGED}/objects")):
+        os.link(node.at(layout.object_path(name)), node.at(f"{layout.DAMAGED}/objects/{name}"))
+    for path in filter(node.exists, paths):
+        os.replace(node.at(path), node.at(f"{layout.DAMAGED}/{os.path.basename(path)}"))
 
 
 def collect(node: Node, keep: set[str]) -> None:

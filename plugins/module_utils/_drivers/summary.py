@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Mapping
 
 from .._kernel.loaded import Loaded
+from .._kernel.parameters import MASK, masked
 from .observed import Observed
 from .outlook import reboot_outlook
 from .standing import is_ready, running_build
@@ -15,16 +16,16 @@ def describe(observed: Observed, loaded: Mapping[str, Loaded]) -> dict[str, Any]
     return {
         "kernel": observed.kernel,
         "kernels": list(observed.kernels),
-        "modules": {name: _module(module) for name, module in loaded.items()},
+        "modules": {name: _module(module, observed.secrets(name)) for name, module in loaded.items()},
         "drivers": [_driver(key, observed) for key in observed.drivers() if is_driver(key)],
         "reboot": reboot_outlook(observed),
     }
 
 
-def _module(module: Loaded) -> dict[str, Any]:
+def _module(module: Loaded, secrets: set[str]) -> dict[str, Any]:
     return {
         "build_id": module.build_id,
-        "parameters": module.values,
+        "parameters": {name: MASK if name in secrets else value for name, value in module.values.items()},
         "holders": list(module.holders),
         "references": module.references,
     }
@@ -37,16 +38,16 @@ def _driver(key: str, observed: Observed) -> dict[str, Any]:
         "name": name,
         "namespace": namespace,
         "ready": is_ready(key, observed),
-        "running": _build(running) if running else None,
-        "current": {kernel: _build(build) for kernel, build in record.current.items()},
-        "previous": {kernel: _build(build) for kernel, build in record.previous.items()},
+        "running": _build(running, observed) if running else None,
+        "current": {kernel: _build(build, observed) for kernel, build in record.current.items()},
+        "previous": {kernel: _build(build, observed) for kernel, build in record.previous.items()},
     }
 
 
-def _build(build: Build) -> dict[str, Any]:
+def _build(build: Build, observed: Observed) -> dict[str, Any]:
     return {
         "version": build.version,
         "source": build.source,
         "build_id": build.build_id,
-        "parameters": list(build.settings.parameters),
+        "parameters": list(masked(build.settings.parameters, observed.secrets(build.main))),
     }

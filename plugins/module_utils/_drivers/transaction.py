@@ -6,32 +6,36 @@ whoever finds a committed one finishes it. How far the kernel got matters only w
 """
 
 import contextlib
+import itertools
 import json
 import os
-import time
+import re
 from dataclasses import dataclass, replace
 from typing import Dict, List, Optional, Sequence, Tuple, Type
 
 from .._codec import decode, dumps
 from .._errors import KmodError, StuckKernelError
 from .._kernel import log
-from .._kernel.loaded import loaded_modules
+from .._kernel.loaded import await_live
+from .._kernel.mounts import mount_table, mounts_above
 from .._kernel.node import Node
+from .._kernel.parameters import MASK, values_of
 from . import documents, files, layout, selinux, store
 from .handshake import AwaitController
-from .initramfs_steps import Depmod, RebuildInitramfs
-from .kernel_steps import HealthCheck, Hook, Load, Release, SetClassPath, Unload
+from .initramfs_steps import Depmod, PublishInitramfs, RebuildInitramfs
+from .kernel_steps import HealthCheck, Hook, Load, Release, ReloadUdev, SetClassPath, Unload
+from .model import DEFAULT_FIRMWARE_FOLDER
 from .state import name_of
-from .steps import MakeFolder, PutFile, RemoveFolder, Step
+from .steps import MakeFolder, PutFile, RemoveFolder, Step, put_back_all
 
 _KINDS: Dict[str, Type[Step]] = {
     kind.__name__: kind
     for kind in (
-        *(PutFile, MakeFolder, RemoveFolder, Depmod, RebuildInitramfs),
-        *(Load, Unload, Release, SetClassPath, Hook, HealthCheck, AwaitController),
+        *(PutFile, MakeFolder, RemoveFolder, Depmod, RebuildInitramfs, PublishInitramfs),
+        *(Load, Unload, Release, ReloadUdev, SetClassPath, Hook, HealthCheck, AwaitController),
     )
 }
-_JOURNALS = (layout.JOURNAL, layout.VOLATILE_JOURNAL)
+_JOURNALS = (layout.WAITING_JOURNAL, layout.JOURNAL, layout.VOLATILE_JOURNAL)
 _COMMITTED = ".committed"
 
 
@@ -46,12 +50,15 @@ class Journal:
     boot_id: str
     keys: Tuple[str, ...]
     steps: Tuple[Entry, ...]
+    mounts: Tuple[str, ...] = ()  # the mount points that the steps' files are below
 
 
 class AbortedError(KmodError):
     """A transaction failed. `left` is what its undo could not put back."""
 
-    def __init__(self, cause: Exception, begun: int, left: Sequence[str], kernel_log: Sequence[str]) -> None:
+    def __init__(
+        self, cause: Exception, begun: int, left: Sequence[str], kernel_log: Sequence[str], secrets: Sequence[str]
+    ) -> None:
         self.crashed = isinstance(cause, StuckKernelError)
         self.reboot_needed = self.crashed or bool(left)
         self.begun = begun
@@ -62,8 +69,10 @@ class AbortedError(KmodError):
             fate = "Reboot needed. A reboot brings the old state back."
         else:
             fate = "The change was rolled back." if begun else "Nothing was changed."
-        lines = [f"{first.rstrip('.')}. {fate}", *rest.splitlines(), *(f"  kernel: {line}" for line in kernel_log)]
-        super().__init__("\n".join(lines))
+        quoted = "".join(f"\n{line}" for line in (*rest.splitlines(), *(f"  kernel: {line}" for line in kernel_log)))
+        for value in secrets:  # the kernel quotes a value that it rejects
+            quoted = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MASK, quoted)
+        super().__init__(f"{first.rstrip('.')}. {fate}{quoted}")
 
 
 def explain(error: Exception) -> str:
@@ -83,7 +92,10 @@ def run(node: Node, keys: Sequence[str], steps: Sequence[Step]) -> None:
             store.make_folders(node, layout.RUN, os.path.dirname(path))
             _note_progress(node, 0)
             entries = tuple(Entry(type(step).__name__, dumps(step)) for step in steps)
-            documents.save(node, path, Journal(node.boot_id, tuple(keys), entries))
+            mounts = mounts_above(node, {folder for step in steps for folder in step.folders()})
+            content = documents.seal(Journal(node.boot_id, tuple(keys), entries, tuple(sorted(mounts))))
+            for copy in (layout.JOURNAL_COPY, path) if path == layout.JOURNAL else (path,):
+                files.write(node, copy, content)
             for step in steps:
                 step.prepare(node)
             _sync_folders(node, steps)
@@ -96,7 +108,7 @@ def run(node: Node, keys: Sequence[str], steps: Sequence[Step]) -> None:
             os.replace(node.at(path), node.at(path + _COMMITTED))
         except Exception as error:  # even a fault of our own must not leave the node between two drivers
             kernel_log = logged()
-            aborted = AbortedError(error, begun, _roll_back(node, path, steps, begun), kernel_log)
+            aborted = AbortedError(error, begun, _roll_back(node, path, steps, begun), kernel_log, _secrets(steps))
             if aborted.reboot_needed:
                 _mark_stuck(node, keys, str(aborted).partition("\n")[0])
             raise aborted from error
@@ -108,20 +120,41 @@ def is_interrupted(node: Node) -> bool:
     return any(node.exists(path + ending) for path in _JOURNALS for ending in ("", _COMMITTED))
 
 
+def unmounted(node: Node) -> List[str]:
+    """The mount points that the rest of an interrupted change waits for."""
+    journals = (documents.load_if_whole(node, layout.WAITING_JOURNAL + end, Journal) for end in ("", _COMMITTED))
+    return [point for journal in journals if journal for point in _unmounted(node, journal)]
+
+
 def recover(node: Node) -> List[str]:
     """Ends a transaction that was cut short, and says what it did."""
     notes = []
     for path in _JOURNALS:
         for found in filter(node.exists, (path + _COMMITTED, path)):
-            try:
-                journal = documents.load(node, found, Journal)
-            except documents.DamagedError as error:
-                files.delete(node, found)
-                notes.append(f"drop the journal of an interrupted change: {error}")
-                continue
-            if journal:
+            journal = documents.load_if_whole(node, found, Journal)
+            if journal is None and path == layout.JOURNAL:
+                journal = documents.load_if_whole(node, layout.JOURNAL_COPY, Journal)
+            if journal is None:
+                notes.append(_salvage(node, found))
+            elif path != layout.WAITING_JOURNAL or not _unmounted(node, journal):
                 notes.append(_resume(node, path, journal, committed=found != path))
     return notes
+
+
+def _unmounted(node: Node, journal: Journal) -> List[str]:
+    return sorted(set(journal.mounts) - {entry.point for entry in mount_table(node)})
+
+
+def _salvage(node: Node, found: str) -> str:
+    """With no journal to follow, the files that an unfinished change had set aside still go back."""
+    note = f"drop the journal of an interrupted change: {found} is damaged"
+    if found.endswith(_COMMITTED) or not layout.is_durable(found):
+        _delete_journal(node, found)
+        return note
+    for top in (DEFAULT_FIRMWARE_FOLDER, layout.WRITABLE_FIRMWARE, "/lib/modules", "/boot", layout.STORE):
+        put_back_all(node, top)
+    store.keep_as_evidence(node, (found, layout.JOURNAL_COPY))
+    return f"{note}. Overwritten files that were found are put back, and {layout.DAMAGED} keeps a copy of all"
 
 
 def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
@@ -130,6 +163,14 @@ def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
     kinds = {**_KINDS, **{kind.__name__: kind for kind in KINDS}}
     steps = [decode(kinds[entry.kind], json.loads(entry.fields)) for entry in journal.steps]
     what = f"the interrupted change to {', '.join(map(name_of, journal.keys))}"
+    if absent := _unmounted(node, journal):
+        what += f", all but its files in {' and '.join(absent)}, which is not mounted yet"
+        below = tuple(f"{point}/" for point in absent)
+        waits = [any(f"{folder}/".startswith(below) for folder in step.folders()) for step in steps]
+        # A journal of their own, since the boot goes on to make changes that must not be undone with them.
+        rest = Journal("", journal.keys, tuple(itertools.compress(journal.steps, waits)), tuple(absent))
+        documents.save(node, layout.WAITING_JOURNAL + _COMMITTED * committed, rest)
+        steps = [Step() if later else step for step, later in zip(steps, waits)]
     if committed:
         _finish(node, path, steps)
         return f"finish {what}"
@@ -137,22 +178,15 @@ def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
     if journal.boot_id == node.boot_id:
         progress = node.read(layout.PROGRESS).strip()
         begun = int(progress) if progress.isdigit() else len(steps)
-        _await_quiet_kernel(node, steps)
+        # The insmod or rmmod of a killed run may still be at work.
+        await_live(node, (step.spec.name for step in steps if isinstance(step, Load)))
+        await_live(node, (step.name for step in steps if isinstance(step, Unload)))
     left = _roll_back(node, path, steps, begun)
     if node.exists(path):
         raise KmodError(f"cannot undo {what}: {'; '.join(left)}. Mend that and run again.")
     if left:
         _mark_stuck(node, journal.keys, f"{what} could not be wholly undone: {'; '.join(left)}")
     return f"undo {what}" + (f", except that {'; '.join(left)}" if left else "")
-
-
-def _await_quiet_kernel(node: Node, steps: Sequence[Step]) -> None:
-    """The insmod or rmmod of a killed run may still be at work."""
-    names = [step.spec.name for step in steps if isinstance(step, Load)]
-    names += [step.name for step in steps if isinstance(step, Unload)]
-    deadline = time.monotonic() + node.timeout
-    while any(one.phase != "Live" for one in loaded_modules(node, names).values()) and time.monotonic() < deadline:
-        time.sleep(0.2)
 
 
 def _roll_back(node: Node, path: str, steps: Sequence[Step], begun: int) -> List[str]:
@@ -171,7 +205,7 @@ def _roll_back(node: Node, path: str, steps: Sequence[Step], begun: int) -> List
     try:
         if files_are_back:
             _sync_folders(node, steps)
-            files.delete(node, path)
+            _delete_journal(node, path)
             files.sync(node, os.path.dirname(path))
     except OSError as error:
         left.append(explain(error))
@@ -197,7 +231,23 @@ def _finish(node: Node, path: str, steps: Sequence[Step]) -> None:
     for step in steps:
         step.finish(node)
     _sync_folders(node, steps)
-    files.delete(node, path + _COMMITTED)
+    _delete_journal(node, path + _COMMITTED)
+
+
+def _delete_journal(node: Node, path: str) -> None:
+    files.delete(node, path)
+    if path.startswith(layout.JOURNAL):
+        files.delete(node, layout.JOURNAL_COPY)
+
+
+def _secrets(steps: Sequence[Step]) -> List[str]:
+    loads = [step for step in steps if isinstance(step, Load)]
+    return [
+        value
+        for one in loads
+        for name, value in values_of(one.spec.parameters).items()
+        if value and name in one.secrets
+    ]
 
 
 def _is_durable(step: Step) -> bool:

@@ -9,11 +9,10 @@ from .._errors import KmodError
 from .._kernel import kofile
 from .._kernel.intree import InTree
 from .._kernel.node import Node
-from .._kernel.parameters import GENERIC, values_of
 from . import layout, trust
 from .fitness import check_fitness
 from .initramfs_steps import RebuildInitramfs
-from .state import Build, name_of
+from .state import Build
 from .steps import PutFile, Step
 
 # Room for the journal, the state and the rollback's own bookkeeping.
@@ -72,16 +71,6 @@ def _check_dependencies(tree: InTree, build: Build, shipped: set[str]) -> None:
     needs = build.needs()
     for name in sorted(needs - shipped - set(tree.dependencies(needs)) - set(tree.built_in(needs))):
         raise KmodError(f"it needs the module {name}, which {tree.folder} lacks.")
-
-
-def parameter_warnings(node: Node, key: str, build: Build) -> list[str]:
-    """The kernel only logs a parameter that the module lacks, and loads it without."""
-    if not build.settings.parameters:
-        return []
-    file = build.payload.modules.get(build.main)
-    known = set(file.parameters) if file else InTree(node, node.kernel).parameters(build.main)
-    unknown = [] if known is None else sorted(set(values_of(build.settings.parameters)) - known - GENERIC)
-    return [f"{name_of(key)}: {build.main} has no parameter '{name}', so the kernel ignores it" for name in unknown]
 
 
 def check_space(node: Node, needs: Sequence[tuple[str, int]]) -> None:

@@ -38,11 +38,11 @@ def remove(node: Node, name: str, force: bool = False) -> None:
 
 
 def _drive(node: Node, what: str, argv: Sequence[str], file: str = "") -> None:
-    oopsed_before = _oopsed(node)
+    oopsed_before = has_oopsed(node)
     result = node.run(argv, node.timeout)
     if result.code is None:
         raise StuckKernelError(f"{what} did not end within {node.timeout:g} s")
-    if _oopsed(node) and (result.code < 0 or not oopsed_before):
+    if has_oopsed(node) and (result.code < 0 or not oopsed_before):
         raise StuckKernelError(f"the kernel oopsed while {what}")
     if result.code != 0:
         # kmod's last words are the cause; what precedes them names a file in the store, which helps nobody.
@@ -50,6 +50,6 @@ def _drive(node: Node, what: str, argv: Sequence[str], file: str = "") -> None:
         raise KmodError(f"{what} failed: {signature.explained(cause, file)}")
 
 
-def _oopsed(node: Node) -> bool:
+def has_oopsed(node: Node) -> bool:
     tainted = node.read("/proc/sys/kernel/tainted")
     return tainted.isdigit() and bool(int(tainted) & _TAINT_OOPS)

@@ -6,9 +6,10 @@ import functools
 import re
 from typing import Iterable
 
-from .names import name_of_file, normalize
+from .names import is_module_name, name_of_file, normalize
 from .node import Node
 
+IN_TREE = "in-tree"
 _ENDS_ITS_FILE = re.compile(r"\.ko(?:\.\w+)?:")
 
 
@@ -67,6 +68,22 @@ class InTree:
             for name, entry in entries.items()
             if entry
         }
+
+    def resolve(self, alias: str) -> tuple[str, ...]:
+        """The modules that modprobe would load for a name that is no file's."""
+        answer = self.node.ask("modprobe", "--resolve-alias", f"--set-version={self.kernel}", alias)
+        return tuple(dict.fromkeys(normalize(line) for line in answer.splitlines() if is_module_name(line)))
+
+    def origin(self, name: str) -> str:
+        """For people: who put the module's file there."""
+        path = self.path_of(name) or ""
+        if path.startswith(f"{self.folder}/kernel/"):
+            return IN_TREE
+        import glob  # slow to import, and few modules are not in-tree
+
+        built = f"{glob.escape(self.node.at('/var/lib/dkms'))}/*/*/{glob.escape(self.kernel)}/*/module/"
+        by_dkms = "/dkms/" in path or glob.glob(built + glob.escape(path.rpartition("/")[2]))
+        return "DKMS" if by_dkms else f"from {path}"
 
     def built_in(self, names: Iterable[str]) -> list[str]:
         listed = "/" + normalize(self.node.read(f"{self.folder}/modules.builtin")).replace("\n", "\n/") + "\n"

@@ -1,6 +1,7 @@
 """What the running kernel says of its modules."""
 
 import os
+import time
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, Optional, Tuple
 
@@ -19,6 +20,7 @@ class Loaded:
     permanent: bool = False  # it has no exit function
     instance: int = 0  # differs between two loads of one module
     values: Dict[str, str] = field(default_factory=dict)  # the parameters that sysfs shows
+    out_of_tree: bool = False
 
 
 def loaded_modules(node: Node, names: Iterable[str]) -> Dict[str, Loaded]:
@@ -34,6 +36,13 @@ def loaded_names(node: Node) -> Tuple[str, ...]:
 
 def loaded_module(node: Node, name: str) -> Optional[Loaded]:
     return loaded_modules(node, [name]).get(name)
+
+
+def await_live(node: Node, names: Iterable[str]) -> None:
+    """Waits, for at most the node's timeout, until none of these modules is still loading or unloading."""
+    names, deadline = list(names), time.monotonic() + node.timeout
+    while any(one.phase != "Live" for one in loaded_modules(node, names).values()) and time.monotonic() < deadline:
+        time.sleep(0.1)
 
 
 def parameter_values(node: Node, name: str) -> Dict[str, str]:
@@ -71,4 +80,5 @@ def _describe(node: Node, name: str, references: str, used_by: str, phase: str) 
         instance=instance,
         # Reading a parameter runs the module's code, which a module that is coming or going may not survive.
         values=parameter_values(node, name) if phase == "Live" else {},
+        out_of_tree="O" in node.read(f"/sys/module/{name}/taint"),
     )

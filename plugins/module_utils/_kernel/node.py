@@ -8,13 +8,15 @@ import select
 import signal
 import subprocess
 import threading
-from typing import IO, Callable, NamedTuple, Sequence
+import time
+from typing import IO, Callable, NamedTuple, Sequence, cast
 
 from .._errors import KmodError
 
 PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/local/bin", "/usr/bin", "/bin")
 DEFAULT_TIMEOUT = 120
 _OUTPUT_LIMIT = 1 << 22
+_PIPE_BYTES = 1 << 20  # one read of this size empties a pipe
 
 
 class Result(NamedTuple):
@@ -39,43 +41,51 @@ def run_process(argv: Sequence[str], timeout: float) -> Result:
     """Never waits past the timeout, not even for a process that is stuck in the kernel and cannot be killed."""
     environment = dict(os.environ, PATH=":".join((os.environ.get("PATH") or "/usr/bin", *PROGRAM_FOLDERS)))
     environment.pop("MODPROBE_OPTIONS", None)
-    # Not a pipe, which a daemon started by a hook would hold open, and not a file, which a full disk would refuse.
-    with memory_file("output") as output:
-        try:
-            process = subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=environment,
-                cwd="/",
-                start_new_session=True,
-            )
-        except OSError as error:
-            return Result(127, f"{argv[0]}: {error.strerror}")
-        code = _wait(process, timeout)
+    quiet, pipe = subprocess.DEVNULL, subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            argv, stdin=quiet, stdout=pipe, stderr=subprocess.STDOUT, env=environment, cwd="/", start_new_session=True
+        )
+    except OSError as error:
+        return Result(127, f"{argv[0]}: {error.strerror}")
+    with cast(IO[bytes], process.stdout) as stream:
+        output, is_open = _read_until_exit(process, stream.fileno(), timeout)
+        code = process.returncode
         if code is None:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
-        output.seek(max(0, output.tell() - _OUTPUT_LIMIT))
-        return Result(code, output.read().decode(errors="replace"))
+        elif is_open:
+            # A daemon that it started still has the pipe. With no reader, the daemon's next line would kill it.
+            with contextlib.suppress(OSError):
+                subprocess.Popen(
+                    ["/bin/cat"], stdin=stream, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+                )
+    return Result(code, output.decode(errors="replace"))
 
 
-def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
-    """Popen's own timeout polls, which would lengthen the time between an unload and its load."""
-    try:
-        descriptor = os.pidfd_open(process.pid)
-    except (AttributeError, OSError):  # before Python 3.9 or Linux 5.3
-        waiter = threading.Thread(target=process.wait, daemon=True)
-        waiter.start()
-        waiter.join(timeout)
-        return process.returncode
-    try:
-        ending = select.poll()
-        ending.register(descriptor, select.POLLIN)
-        return process.wait() if ending.poll(min(max(timeout, 0) * 1000, 2**31 - 1)) else None
-    finally:
-        os.close(descriptor)
+def _read_until_exit(process: subprocess.Popen[bytes], pipe: int, timeout: float) -> tuple[bytearray, bool]:
+    """The end of the output, and whether the pipe is still open. Popen's own timeout polls, which slows a swap."""
+    ended, running = os.pipe()
+
+    def wait() -> None:
+        process.wait()
+        os.close(running)
+
+    threading.Thread(target=wait, daemon=True).start()
+    output, watched, deadline = bytearray(), select.poll(), time.monotonic() + timeout
+    for descriptor in (pipe, ended):
+        watched.register(descriptor, select.POLLIN)
+    is_open, ready = True, {}
+    while ended not in ready and time.monotonic() < deadline:
+        ready = dict(watched.poll(min(max(deadline - time.monotonic(), 0), 3600) * 1000))
+        if pipe in ready:
+            output += os.read(pipe, _PIPE_BYTES)
+            del output[:-_OUTPUT_LIMIT]
+            if ready[pipe] & select.POLLHUP:
+                is_open = False
+                watched.unregister(pipe)
+    os.close(ended)
+    return output, is_open
 
 
 class Node:

@@ -36,6 +36,11 @@ def spell(name: str, value: str) -> str:
     return f'{name}="{value}"' if re.search(r"\s", value) else f"{name}={value}"
 
 
+def as_parameters(shown: Mapping[str, str]) -> tuple[str, ...]:
+    """What sysfs shows, as far as it can be given to a module again."""
+    return tuple(spell(name, value) for name, value in shown.items() if value != "(null)" and '"' not in value)
+
+
 def contradicts(parameters: Iterable[str], shown: Mapping[str, str]) -> bool:
     return any(name in shown and not same_value(value, shown[name]) for name, value in values_of(parameters).items())
 

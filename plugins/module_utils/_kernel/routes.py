@@ -7,28 +7,40 @@ import os
 import re
 import sys
 
+from .links import Links
 from .node import Node
 
 _ROUTE_REJECTS = 0x200
 
 
 def lifelines(node: Node) -> dict[str, str]:
-    """What each vital interface carries."""
-    routes = _routes(node)
-    found = {interface: "the default route" for network, interface in routes if network.prefixlen == 0}
+    """What each vital interface carries, and each NIC below one."""
+    found = {interface: "the default route" for network, interface in _routes(node) if network.prefixlen == 0}
     # /proc shows only the main table, and one leg of a multipath route.
     for family in ("-4", "-6"):
         listing = node.ask("ip", family, "route", "show", "default", "table", "all")
         found.update(dict.fromkeys(re.findall(r"\bdev (\S+)", listing), "the default route"))
     for peer, local in _ssh_connections(node):
-        interfaces = re.findall(r"\bdev (\S+)", node.ask("ip", "route", "get", peer, "from", local))
-        matching = [route for route in routes if ipaddress.ip_address(peer) in route[0]]
-        if matching and not interfaces:
-            longest = max(network.prefixlen for network, __ in matching)
-            interfaces = [interface for network, interface in matching if network.prefixlen == longest]
-        found.update(dict.fromkeys(interfaces, "the SSH connection"))
+        found.update(dict.fromkeys(interfaces_to(node, peer, local), "the SSH connection"))
     found.pop("lo", None)
+    links = Links(node)
+    followed = {interface: links.nics_below(interface) for interface in found}
+    for interface, nics in sorted(followed.items(), key=lambda pair: pair[1] is None):
+        doubt = "" if nics else f" (assumed, since {interface} cannot be followed to its hardware)"
+        for nic in sorted(nics or links.nics_up()):
+            found.setdefault(nic, found[interface] + doubt)
     return found
+
+
+def interfaces_to(node: Node, peer: str, local: str = "") -> list[str]:
+    """The interfaces by which an address is reached; none if that cannot be known."""
+    if not _is_address(peer):
+        return []
+    peer = peer.partition("%")[0]
+    interfaces = re.findall(r"\bdev (\S+)", node.ask("ip", "route", "get", peer, *(("from", local) if local else ())))
+    matching = [] if interfaces else [route for route in _routes(node) if ipaddress.ip_address(peer) in route[0]]
+    longest = max((network.prefixlen for network, __ in matching), default=0)
+    return interfaces or [interface for network, interface in matching if network.prefixlen == longest]
 
 
 def _routes(node: Node) -> list[tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, str]]:

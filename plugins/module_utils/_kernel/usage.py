@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import re
 import stat
 from typing import NamedTuple
 
+from .links import Links
+from .mounts import mount_table
 from .names import normalize
+from .network_storage import servers_of
 from .node import Node
 
+SYSTEM_MOUNTS = ("/", "/usr", "/var", "/var/lib")
 # Virtual interfaces have no device that would lead to their module.
 _MODULE_OF_TYPE = {"bond": "bonding", "vlan": "8021q", "ppp": "ppp_generic"}
-_INTERFACE_UP = 1
 _EVERYDAY_DEVICES = {"mem", "tty", "pts", "input", "autofs", "rfkill", "watchdog"}
 
 
@@ -26,17 +28,13 @@ class Mount(NamedTuple):
 class Usage:
     def __init__(self, node: Node) -> None:
         self.node = node
+        self._links = Links(node)
 
     def interface_modules(self, interface: str) -> set[str]:
         """All that it stands on, through bonds, VLANs and bridges."""
-        folder = f"/sys/class/net/{interface}"
-        kinds = re.findall(r"^DEVTYPE=(.+)$", self.node.read(f"{folder}/uevent"), re.M)
-        kinds += self._link_kinds.get(interface, [])
-        modules = self._device_modules(folder) | {_MODULE_OF_TYPE.get(kind, kind) for kind in kinds}
-        for entry in self.node.names_in(folder):
-            if entry.startswith("lower_"):
-                modules |= self.interface_modules(entry[len("lower_") :])
-        return modules
+        modules = self._device_modules(f"/sys/class/net/{interface}")
+        modules.update(_MODULE_OF_TYPE.get(kind, kind) for kind in self._links.kinds(interface))
+        return modules.union(*map(self.interface_modules, self._links.lowers(interface)))
 
     def interfaces_up(self, module: str) -> list[str]:
         return [interface for interface, modules in self._interfaces_up.items() if module in modules]
@@ -52,53 +50,56 @@ class Usage:
         return [user for user, modules in self._open_devices.items() if not modules & _EVERYDAY_DEVICES]
 
     @functools.cached_property
-    def _link_kinds(self) -> dict[str, list[str]]:
-        """sysfs does not give the kind of a macvlan or a veth, among others."""
-        try:
-            links = json.loads(self.node.ask("ip", "-details", "-json", "link", "show"))
-        except ValueError:
-            return {}
-        return {link["ifname"]: [kind] for link in links if (kind := link.get("linkinfo", {}).get("info_kind"))}
-
-    @functools.cached_property
     def _interfaces_up(self) -> dict[str, set[str]]:
-        return {
-            interface: self.interface_modules(interface)
-            for interface in self.node.names_in("/sys/class/net")
-            if int(self.node.read(f"/sys/class/net/{interface}/flags") or "0", 16) & _INTERFACE_UP
-        }
+        return {interface: self.interface_modules(interface) for interface in self._links.up}
 
     @functools.cached_property
     def _mounts(self) -> list[Mount]:
         mounts = []
-        for line in self.node.read("/proc/self/mountinfo").splitlines():
-            before, __, after = line.partition(" - ")
-            fields, (kind, source) = before.split(" "), after.split(" ")[:2]
-            modules = {normalize(kind.partition(".")[0])} | self._block_modules(f"/sys/dev/block/{fields[2]}")
-            if source.startswith("/dev/"):  # btrfs shows a device number of its own
-                modules |= self._block_modules(f"/sys/class/block/{os.path.basename(self.node.real(source))}")
-            point = re.sub(r"\\([0-7]{3})", lambda match: chr(int(match.group(1), 8)), fields[4])
-            mounts.append(Mount(point, frozenset(modules)))
+        for entry in mount_table(self.node):
+            devices = self._block_devices(f"/sys/dev/block/{entry.device}")
+            if entry.source.startswith("/dev/"):  # btrfs shows a device number of its own
+                devices += self._block_devices(f"/sys/class/block/{os.path.basename(self.node.real(entry.source))}")
+            modules = {normalize(entry.kind.partition(".")[0])} | self._modules_of(devices)
+            if entry.point in SYSTEM_MOUNTS:
+                for server in servers_of(self.node, entry.kind, entry.options, devices):
+                    modules.update(*map(self.interface_modules, self._interfaces_to(server)))
+            mounts.append(Mount(entry.point, frozenset(modules)))
         for line in self.node.read("/proc/swaps").splitlines()[1:]:
             device = os.path.basename(line.split()[0])
-            mounts.append(Mount(f"swap on {device}", frozenset(self._block_modules(f"/sys/class/block/{device}"))))
+            modules = self._modules_of(self._block_devices(f"/sys/class/block/{device}"))
+            mounts.append(Mount(f"swap on {device}", frozenset(modules)))
         return mounts
 
-    def _block_modules(self, folder: str) -> set[str]:
-        """All that it stands on, through partitions, RAID, LVM and NVMe multipath."""
+    def _interfaces_to(self, server: str) -> set[str]:
+        """With the NICs below them. Where those cannot be found, any NIC that is up may be the one."""
+        from .routes import interfaces_to  # slow to import, and a boot seldom needs it
+
+        interfaces = interfaces_to(self.node, server)
+        nics = [self._links.nics_below(interface) for interface in interfaces] or [None]
+        return set(interfaces).union(*(found or self._links.nics_up() for found in nics))
+
+    def _block_devices(self, folder: str) -> list[str]:
+        """The folders of all that a block device stands on, through partitions, RAID, LVM and NVMe multipath."""
         if not self.node.exists(folder):
-            return set()
+            return []
         folder = self.node.real(folder)
         if self.node.exists(f"{folder}/partition"):
             folder = os.path.dirname(folder)
-        major = self.node.read(f"{folder}/dev").partition(":")[0]
-        modules = self._device_modules(folder) | self._named_after(folder, "Block", major)
+        devices = [folder]
         for kind in ("slaves", "multipath"):
             for lower in self.node.names_in(f"{folder}/{kind}"):
-                modules |= self._block_modules(f"{folder}/{kind}/{lower}")
+                devices += self._block_devices(f"{folder}/{kind}/{lower}")
         if "/nvme-subsystem/" in folder:
-            for entry in self.node.names_in(os.path.dirname(folder)):
-                modules |= self._device_modules(f"{os.path.dirname(folder)}/{entry}")
+            subsystem = os.path.dirname(folder)
+            devices += [self.node.real(f"{subsystem}/{entry}") for entry in self.node.names_in(subsystem)]
+        return devices
+
+    def _modules_of(self, block_devices: list[str]) -> set[str]:
+        modules: set[str] = set()
+        for folder in block_devices:
+            major = self.node.read(f"{folder}/dev").partition(":")[0]
+            modules |= self._device_modules(folder) | self._named_after(folder, "Block", major)
         return modules
 
     def _device_modules(self, folder: str) -> set[str]:
@@ -139,6 +140,6 @@ class Usage:
     def _modules_of_special_file(self, block: bool, number: int) -> set[str]:
         device = f"{os.major(number)}:{os.minor(number)}"
         if block:
-            return self._block_modules(f"/sys/dev/block/{device}")
+            return self._modules_of(self._block_devices(f"/sys/dev/block/{device}"))
         folder = f"/sys/dev/char/{device}"
         return self._device_modules(folder) | self._named_after(folder, "Character", str(os.major(number)))

@@ -348,3 +348,22 @@ def test_pruning_forgets_a_first_install_that_failed_at_boot(rig, machine):
     assert rig.apply(rig.nic("fails", activate="reboot"), reboot=True).failed
     rig.succeed(state="absent", prune=True)
     assert machine.files() == stock
+
+
+@pytest.mark.parametrize("cause", ["no payload", "a damaged payload"])
+def test_a_boot_that_leaves_a_driver_with_nothing_in_its_place_fails_the_check_unit(two_kernels, cause):
+    rig, machine = two_kernels, two_kernels.machine
+    rig.succeed(
+        rig.driver("lab_solo", "v1", mappings=[{"literal": KERNEL}]), rig.nic("v1", mappings=[{"literal": KERNEL}])
+    )
+    if cause == "a damaged payload":
+        shutil.rmtree(machine.at(layout.OBJECTS))
+    machine.power_on(NEXT_KERNEL if cause == "no payload" else KERNEL)
+    environment = {"BAREMETAL_KMOD_ROOT": str(machine.root), "JOURNAL_STREAM": "8:1"}
+    command = [sys.executable, "-I", "-S", machine.at(layout.RUNTIME)]
+    load, check = (
+        subprocess.run([*command, one], env=environment, capture_output=True, text=True) for one in ("boot", "check")
+    )
+    assert "lab_solo: no payload for 6.12.1+deb12-amd64; the in-tree" not in load.stdout
+    (error,) = (line for line in check.stdout.splitlines() if line.startswith("<3>"))
+    assert check.returncode == 1 and error.startswith("<3>lab_solo: the node runs without this driver")

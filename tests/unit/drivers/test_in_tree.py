@@ -1,3 +1,5 @@
+import shutil
+
 from ansible_collections.baremetal.kmod.plugins.module_utils._drivers.converge import converge
 from ansible_collections.baremetal.kmod.plugins.module_utils._drivers.intree_removal import removal_request
 
@@ -115,7 +117,7 @@ def test_removal_alone_lasts_across_a_boot_and_is_undone(machine):
 
 
 def test_an_adopted_dkms_build_runs_again_after_removal(rig, machine):
-    machine.write("/lib/firmware/lab/nic.bin", "v1")
+    shutil.copytree(rig.tree("v1") / "firmware", machine.at("/lib/firmware"), dirs_exist_ok=True)
     for name in ("lab_core", "lab_nic"):
         content = (rig.tree("v1") / f"opt/lib/modules/{KERNEL}/{name}.ko").read_bytes()
         machine.write(f"/lib/modules/{KERNEL}/updates/dkms/{name}.ko", content)

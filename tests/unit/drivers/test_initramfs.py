@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,48 @@ def test_a_health_check_that_fails_at_boot_never_takes_the_driver_out_of_the_ini
 
 def test_a_node_with_no_tool_is_refused(rig):
     assert "no initramfs-tools or dracut" in rig.apply(rig.nic("v1", initramfs=True)).message
+
+
+@pytest.fixture
+def booted_copy(machine):
+    """As on a Raspberry Pi, a hook copies the image to the file that is really booted."""
+    copy = machine.write("/boot/firmware/initramfs8", "stock")
+    hook = machine.write("/etc/initramfs/post-update.d/z50-copy", f'#!/bin/sh\n[ "$1" = {KERNEL} ] && cp "$2" {copy}\n')
+    hook.chmod(0o755)
+    machine.at("/usr/sbin/run-parts").symlink_to(shutil.which("run-parts"))
+    return copy
+
+
+def test_the_copy_that_is_really_booted_follows_the_image(rig, machine, tool, booted_copy):
+    before = machine.files()
+    rig.succeed(rig.nic("v1", initramfs=True))
+    assert "lab_nic.ko" in booted_copy.read_text()
+    assert not rig.succeed(rig.nic("v1", initramfs=True)).changed
+    rig.succeed(rig.nic("v1"), state="absent")
+    assert machine.files() == before
+
+
+def test_a_post_update_hook_that_fails_undoes_the_change_and_the_copy(rig, machine, tool, booted_copy):
+    machine.write("/etc/initramfs/post-update.d/z60-full", '#!/bin/sh\n! grep -q lab_nic "$2"\n').chmod(0o755)
+    before = machine.files()
+    assert "run-parts failed. The change was rolled back" in rig.apply(rig.nic("v1", initramfs=True)).message
+    assert machine.files() == before
+
+
+def test_an_image_that_the_hooks_have_never_seen_is_handed_to_them(rig, machine, tool, request):
+    rig.succeed(rig.nic("v1", initramfs=True))
+    copy = request.getfixturevalue("booted_copy")
+    rig.succeed(rig.nic("v1", initramfs=True))
+    assert "lab_nic.ko" in copy.read_text() and tool not in [words[0] for words in machine.commands]
+
+
+@pytest.mark.parametrize(
+    ("updater", "right"), [(None, "dracut"), ("dracut -f", "dracut"), ("mkinitramfs -o", "mkinitramfs")]
+)
+def test_of_two_tools_the_one_that_makes_the_nodes_images_is_used(rig, machine, updater, right):
+    for name in ("dracut", "mkinitramfs"):
+        machine.add_program(name, lambda *_: Result(1, ""))
+    machine.write(IMAGE, "stock")
+    if updater:
+        machine.write("/usr/sbin/update-initramfs", f"#!/bin/sh\n{updater}\n").chmod(0o755)
+    assert f"{right} failed" in rig.apply(rig.nic("v1", initramfs=True)).message

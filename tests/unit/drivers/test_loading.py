@@ -1,3 +1,5 @@
+import os
+import shutil
 import tarfile
 
 import pytest
@@ -58,12 +60,19 @@ def by_hand(rig, build, *parameters):
     assert rig.machine.run(["insmod", rig.tree(build) / f"opt/lib/modules/{KERNEL}/lab_nic.ko", *parameters]).code == 0
 
 
+def rot(file):
+    """Damage on the disk, which leaves the file's time alone."""
+    time = file.stat().st_mtime_ns
+    file.write_text("junk")
+    os.utime(file, ns=(time, time))
+
+
 DRIFTS = {
     "rmmod": (lambda rig: rig.machine.run(["rmmod", "lab_nic"]), "missing"),
     "another build": (lambda rig: by_hand(rig, "v2"), "drifted"),
     "a hidden parameter": (lambda rig: by_hand(rig, "v1", "val=3", "secret=9"), "drifted"),
     "sysfs": (lambda rig: rig.machine.write("/sys/module/lab_nic/parameters/val", "8\n"), "drifted"),
-    "firmware": (lambda rig: rig.machine.write("/lib/firmware/lab/nic.bin", "junk"), "drifted"),
+    "firmware": (lambda rig: rot(rig.machine.at("/lib/firmware/lab/nic.bin")), "drifted"),
     "a reboot without our unit": (lambda rig: rig.machine.power_on(), "missing"),
 }
 
@@ -81,7 +90,7 @@ def test_drift_is_seen_in_the_kernel_and_repaired(rig, machine, drift, state):
 
 
 def test_the_same_build_loaded_by_another_tool_is_adopted_without_a_reload(rig, machine):
-    machine.write("/lib/firmware/lab/nic.bin", "v1")
+    shutil.copytree(rig.tree("v1") / "firmware", machine.at("/lib/firmware"), dirs_exist_ok=True)
     machine.run(["modprobe", "uio"])
     machine.run(["insmod", rig.tree("v1") / f"opt/lib/modules/{KERNEL}/lab_core.ko"])
     by_hand(rig, "v1", "val=16")
