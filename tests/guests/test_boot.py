@@ -42,7 +42,7 @@ def test_a_build_that_crashed_the_last_boot_is_not_tried_again(guest, controller
 @pytest.mark.parametrize("tool", ["initramfs-tools", "dracut"])
 def test_an_initramfs_driver_is_ours_from_the_start(guest, controller, tool):
     if tool == "dracut":
-        guest.run("mv /usr/sbin/mkinitramfs /root/")
+        guest.run("mv /usr/sbin/update-initramfs /root/")
     before = guest.run(IMAGE).stdout
     disk = {"name": "virtio_blk", "path": str(drivers.tree("virtio_blk", "6.1")), "initramfs": True}
     disk.update(parameters=["queue_depth=32"], activate="reboot")

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -160,6 +161,18 @@ class Guest:
         with open(local, "wb") as file:
             self._transfer(f"cat {shlex.quote(str(remote))}", input=b"", stdout=file)
         return Path(local)
+
+    def install_modules(self, *wanted):
+        """In-tree modules that the disk is built without."""
+        kernel, wanted, folder = debian.kernel(self.kernel), list(wanted), self.folder / "modules"
+        files = {file.name.partition(".")[0].replace("-", "_"): file for file in kernel.modules.rglob("*.ko*")}
+        folder.mkdir()
+        while wanted:
+            if file := files.pop(wanted.pop().replace("-", "_"), None):
+                shutil.copy(file, folder)
+                wanted += call("modinfo", "--field=depends", file).strip().split(",")
+        self.put(folder, f"/lib/modules/{kernel.release}/kernel/more")
+        self.run("depmod")
 
     def forward(self, inward=(), outward=()):
         """Join ports of this machine's loopback to the same ports of the guest's, until the guest stops."""

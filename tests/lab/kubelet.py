@@ -33,7 +33,7 @@ def software() -> Path:
 
     def build(folder):
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            root = _unpack(Path(scratch))
+            root = unpack(Path(scratch))
             members = {**{name: root / name for name in _PROGRAMS}, "usr/bin/kubelet": kubelet}
             _pack(folder / "node.tar.zst", members)
             library = root / "usr/lib/x86_64-linux-gnu/libnghttp2.a"
@@ -51,7 +51,7 @@ def runtime_software() -> Path:
 
     def build(folder):
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            root = _unpack(Path(scratch), ["containerd"])
+            root = unpack(Path(scratch), ["containerd"])
             _pack(folder / "runtime.tar.zst", {name: root / name for name in programs})
 
     return cached("containerd", programs, build, "Downloading containerd") / "runtime.tar.zst"
@@ -68,7 +68,7 @@ def _pack(path, members):
             archive.add(source, name)
 
 
-def _unpack(folder, packages=_PACKAGES):
+def unpack(folder, packages=_PACKAGES):
     apt = debian._private_apt(folder)
     call("apt-get", *apt, "update", "--error-on=any")
     call("apt-get", *apt, "download", *packages, cwd=folder)

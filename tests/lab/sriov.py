@@ -1,10 +1,7 @@
 """A guest with an IOMMU, an NVMe controller that has four VFs, and a spare NIC."""
 
-import shutil
-
 from tests.lab import debian, drivers
 from tests.lab.guest import Guest
-from tests.lab.host import call
 
 IDENTITY = "1b36:0010"
 PF, NIC = "0000:01:00.0", "0000:00:11.0"
@@ -25,18 +22,6 @@ class SriovGuest(Guest):
         devices = [word for device in _HARDWARE for word in ("-device", device)]
         common = super()._command(vmlinuz, initrd, f"intel_iommu=on modprobe.blacklist=e1000 {cmdline}")
         return [*common, "-machine", "kernel-irqchip=split", *devices]
-
-    def install_modules(self, *wanted):
-        """In-tree modules that the disk is built without."""
-        kernel, wanted, folder = debian.kernel(self.kernel), list(wanted), self.folder / "modules"
-        files = {file.name.partition(".")[0].replace("-", "_"): file for file in kernel.modules.rglob("*.ko*")}
-        folder.mkdir()
-        while wanted:
-            if file := files.pop(wanted.pop().replace("-", "_"), None):
-                shutil.copy(file, folder)
-                wanted += call("modinfo", "--field=depends", file).strip().split(",")
-        self.put(folder, f"/lib/modules/{kernel.release}/kernel/more")
-        self.run("depmod")
 
     def nvme_tree(self):
         """The in-tree nvme under another build ID, laid out like a driver image."""
