@@ -43,7 +43,7 @@ class Panic(BaseException):
 class Machine:
     def __init__(self, root):
         self.root = Path(root)
-        self.commands, self.boot_errors = [], []
+        self.commands = []
         self.programs = {}  # name: a function of the arguments that gives a Result
 
     @classmethod
@@ -107,7 +107,6 @@ class Machine:
             self._modprobe("--use-blacklist", name)
         if enabled:
             stages.check()
-        self.boot_errors = stages.errors
         return "\n".join(stages.lines)
 
     def node(self):
