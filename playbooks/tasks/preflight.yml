@@ -5,17 +5,21 @@
     check_path_only: true
   run_once: true
 
-- name: Check each driver's image for each kernel
-  baremetal.kmod.kmod_preflight:
-    from_variables: kernel_modules
-  register: kernel_modules_preflight
-
-- name: Report  # noqa: run-once[task]
-  baremetal.kmod.kmod_preflight_report:
-    path: "{{ kernel_modules_report | default('') }}"
-  run_once: true
+# The report is written even if every host drops out, as on a timeout.
+- name: Check and report
+  block:
+    - name: Check each driver's image for each kernel
+      baremetal.kmod.kmod_preflight:
+        from_variables: kernel_modules
+      register: kernel_modules_preflight
+  always:
+    - name: Report  # noqa: run-once[task]
+      baremetal.kmod.kmod_preflight_report:
+        path: "{{ kernel_modules_report | default('') }}"
+      run_once: true
 
 - name: Fail where a check did
   baremetal.kmod.kmod_verdict:
     errors: "{{ kernel_modules_preflight.errors }}"
     unreachable: "{{ kernel_modules_preflight.node.unreachable }}"
+  when: kernel_modules_preflight is not skipped

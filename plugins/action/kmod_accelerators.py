@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,9 +21,11 @@ from ..plugin_utils import _cluster, _report
 from ..plugin_utils._faces.accelerators import AcceleratorAction
 from ..plugin_utils._faces.hosts import CLUSTERS_AT_ONCE, HostView, batch_of
 from ..plugin_utils._faces.link import AnsibleLink
-from ..plugin_utils._faces.lockstep import enlist, noted, notes_if_last, runs_alone
+from ..plugin_utils._faces.lockstep import enlist, notes_if_last, one_at_a_time, runs_alone
+from ..plugin_utils._faces.registered import Registered
 from ..plugin_utils._faces.results import as_stats
 from ..plugin_utils._jobs.accelerators import ClusterRun, HostRun, Order
+from ..plugin_utils._jobs.link import UnreachableError
 from ..plugin_utils._jobs.workloads import Settings
 from ..plugin_utils._plain import plain
 from ..plugin_utils._readiness import HostReadiness, PluginStatus
@@ -48,7 +51,7 @@ class ActionModule(AcceleratorAction):
         if phase in ("survey", "prepare"):
             return self._on_host(phase)
         # Hosts that come here one by one must not each issue a webhook's certificate.
-        with noted(self, "accelerators-turn", "", None) if runs_alone(self) else contextlib.nullcontext():
+        with one_at_a_time(self, "accelerators-turn") if runs_alone(self) else contextlib.nullcontext():
             return self._in_clusters(phase)
 
     def _on_host(self, phase: str) -> dict[str, Any]:
@@ -109,7 +112,7 @@ class ActionModule(AcceleratorAction):
     def _earlier(self, batch: list[str]) -> list[tuple[str]]:
         """Under `serial`, the Nodes whose turn is over."""
         hosts = plain(self.variables["ansible_play_hosts_all"])
-        over = (self._registered(host, _PREPARED) for host in hosts[: hosts.index(batch[0])])
+        over = (self._registered(host, _PREPARED) for host in hosts[: hosts.index(batch[0])]) if batch else ()
         return [(host.node_name,) for host in over if host]
 
     def _start(self, path: Path | None) -> dict[str, Any]:
@@ -119,22 +122,31 @@ class ActionModule(AcceleratorAction):
         return {}
 
     def _close(self, path: Path | None) -> dict[str, Any]:
-        """With no batches, each host notes its result, and the last one reports."""
+        """With no batches, the last host to come here reports."""
         if not runs_alone(self):
-            return self._report(lambda host: self.variables["hostvars"][host].get(_RESULT), path)
-        with notes_if_last(self, _RESULT, plain(self.variables[_RESULT])) as notes:
-            return {} if notes is None else self._report(notes.get, path)
+            return self._report({}, path)
+        own = plain(self.variables.get(_RESULT, {}))
+        with notes_if_last(self, _RESULT, own) as notes:
+            return {} if notes is None else self._report(notes, path)
 
-    def _report(self, result_of: Callable[[str], Any], path: Path | None) -> dict[str, Any]:
-        names, nodes = plain(self.variables["ansible_play_hosts_all"]), dict[str, Any]()
+    def _report(self, notes: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
+        registered = Registered(self, _SURVEYED, _CLEARED, _PREPARED, _RESULT)
+        hosts, nodes = list[HostReadiness](), dict[str, Any]()
         plugins: dict[tuple[str, str], PluginStatus] = {}
-        for name in names:
+        for name in registered.hosts:
+            results, dropout = registered.of(name)
+            if dropout:
+                seen = results[_PREPARED].get("node") or results[_SURVEYED].get("node")
+                host = (decode(HostReadiness, plain(seen)) if seen else HostReadiness(name, name)).abandoned(dropout)
+                hosts.append(replace(host, unreachable=host.unreachable or isinstance(dropout, UnreachableError)))
+                continue
             # The hosts of a batch share one result.
-            if name not in nodes and (result := plain(result_of(name))):
-                nodes |= result["nodes"]
-                told = (decode(PluginStatus, each) for each in result["plugins"])
+            if name not in nodes and name in (result := notes.get(name) or results[_RESULT]).get("nodes", ()):
+                nodes |= plain(result["nodes"])
+                told = (decode(PluginStatus, each) for each in plain(result["plugins"]))
                 plugins |= {(each.cluster, each.module): each for each in told}
-        hosts = [decode(HostReadiness, nodes[name]) for name in names if name in nodes]
+            if name in nodes:
+                hosts.append(decode(HostReadiness, nodes[name]))
         standing = [each for each in plugins.values() if each.daemonset]
         table = accelerator_table(hosts, standing)
         Display().display(table)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from ansible.utils.display import Display
 
-from ..module_utils._codec import decode
+from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
 from ..plugin_utils._faces.action import Action
+from ..plugin_utils._faces.registered import Registered
 from ..plugin_utils._faces.results import as_stats
+from ..plugin_utils._jobs.apply import failure
 from ..plugin_utils._jobs.merging import Account
 from ..plugin_utils._jobs.preflight import Findings, merged
 from ..plugin_utils._outcome import Outcome
 from ..plugin_utils._plain import plain
+
+_RESULT = "kernel_modules_preflight"
 
 
 class ActionModule(Action):
@@ -22,8 +27,7 @@ class ActionModule(Action):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"path": {"type": "path"}}
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        hosts = (self.variables["hostvars"][host] for host in self.variables["ansible_play_hosts_all"])
-        results = [plain(result) for host in hosts if "node" in (result := host.get("kernel_modules_preflight", {}))]
+        results = list(self._results())
         outcomes = [decode(Outcome, result["node"]) for result in results]
         matrix = merged((result["node"]["host"], decode(Findings, result["findings"])) for result in results)
         table = _report.matrix_table(matrix, outcomes)
@@ -34,3 +38,12 @@ class ActionModule(Action):
             )
         judged = [replace(one, failed=bool(result["errors"])) for one, result in zip(outcomes, results, strict=True)]
         return {"table": table, **as_stats(Account("preflight", bool(self._task.check_mode), judged).stats())}
+
+    def _results(self) -> Iterator[dict[str, Any]]:
+        registered = Registered(self, _RESULT)
+        for host in registered.hosts:
+            results, dropout = registered.of(host)
+            if dropout:
+                yield {"node": encode(failure(Outcome(host, host), dropout)), "findings": {}, "errors": [str(dropout)]}
+            elif "node" in results[_RESULT]:
+                yield plain(results[_RESULT])

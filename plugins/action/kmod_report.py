@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
+from functools import cached_property
 from typing import Any, ClassVar
 
 from ..module_utils._codec import decode, encode
@@ -11,10 +11,15 @@ from ..plugin_utils import _report
 from ..plugin_utils._faces.action import Action
 from ..plugin_utils._faces.closing import close_run
 from ..plugin_utils._faces.lockstep import enlist, notes_if_last, runs_alone
+from ..plugin_utils._faces.registered import Registered
 from ..plugin_utils._faces.slices import slicing_of
+from ..plugin_utils._jobs.link import UnreachableError
+from ..plugin_utils._jobs.rollout.board import all_entries
 from ..plugin_utils._jobs.workloads import Trouble, with_trouble
-from ..plugin_utils._outcome import Outcome, also_failed
+from ..plugin_utils._outcome import DriverOutcome, Outcome, also_failed
 from ..plugin_utils._plain import plain
+
+_RESULT, _SYNCED, _PLUGINS = "kernel_modules_result", "kernel_modules_sync_result", "device_plugins_result"
 
 
 class ActionModule(Action):
@@ -34,28 +39,51 @@ class ActionModule(Action):
             slicing_of(self)  # refuses a bad setting before any host is changed
             enlist(self, "report")
             return {}
-        if alone:
-            return self._close_if_last(arguments["job"], path)
-        outcomes = list(filter(None, map(self._outcome, self.variables["ansible_play_hosts_all"])))
-        return close_run(self, outcomes, arguments["job"], path)
-
-    def _close_if_last(self, job: str, path: Path | None) -> dict[str, Any]:
-        own = self._outcome(str(self.variables["inventory_hostname"]))
+        job = arguments["job"]
+        # A rollout labels each Node in its turn, so a result of node_sync would be another call's.
+        registered = Registered(self, _RESULT, *([] if job == "rollout" else [_SYNCED]), _PLUGINS)
+        if not alone:
+            outcomes = (self._outcome(registered, host, job) for host in registered.hosts)
+            return close_run(self, list(filter(None, outcomes)), job, path)
+        own = self._outcome(registered, str(self.variables["inventory_hostname"]), job)
         with notes_if_last(self, "report", encode(own) or {}) as notes:
             if notes is None:
                 return {}
-            found = (notes.get(other) for other in plain(self.variables["ansible_play_hosts_all"]))
-            return close_run(self, [decode(Outcome, note) for note in found if note], job, path)
+            outcomes = (
+                decode(Outcome, notes[host]) if notes.get(host) else self._outcome(registered, host, job)
+                for host in registered.hosts
+            )
+            return close_run(self, list(filter(None, outcomes)), job, path)
 
-    def _outcome(self, host: str) -> Outcome | None:
-        variables = self.variables["hostvars"][host]
-        result = variables.get("kernel_modules_result")
-        if not result or "node" not in result:
+    def _outcome(self, registered: Registered, host: str, job: str) -> Outcome | None:
+        results, dropout = registered.of(host)
+        if "node" in results[_RESULT]:
+            outcome = decode(Outcome, plain(results[_RESULT]["node"]))
+        elif dropout:
+            outcome = self._last_seen.get(host) or self._unread(host)
+        else:
             return None
-        outcome = decode(Outcome, plain(result["node"]))
-        for synced in plain(variables.get("kernel_modules_sync_result") or {}).get("nodes", ()):
+        for synced in plain(results.get(_SYNCED, {}).get("nodes", ())):
             outcome = replace(outcome, node_name=synced["node_name"])
             if synced["error"]:
                 outcome = also_failed(outcome, f"its Node was not labelled: {synced['error']}")
-        trouble = variables.get("device_plugins_result", {}).get("hosts", {}).get(host)
-        return with_trouble(outcome, decode(Trouble, plain(trouble))) if trouble else outcome
+        if trouble := results[_PLUGINS].get("hosts", {}).get(host):
+            outcome = with_trouble(outcome, decode(Trouble, plain(trouble)))
+        if not dropout:
+            return outcome
+        outcome = also_failed(outcome, str(dropout))
+        unreachable = outcome.unreachable or isinstance(dropout, UnreachableError)
+        turn = "failed" if job == "rollout" and outcome.rollout in ("", "waiting", "changing") else outcome.rollout
+        return replace(outcome, unreachable=unreachable, rollout=turn)
+
+    def _unread(self, host: str) -> Outcome:
+        """An earlier call may have told the names of the host and its drivers. Their states are out of date."""
+        node = self.variables["hostvars"][host].get(_RESULT, {}).get("node")
+        older = decode(Outcome, plain(node)) if node else Outcome(host, host)
+        drivers = tuple(DriverOutcome(driver.name, driver.namespace, "unknown") for driver in older.drivers)
+        return Outcome(host, older.node_name, older.hostname, drivers=drivers)
+
+    @cached_property
+    def _last_seen(self) -> dict[str, Outcome]:
+        """What a rollout knew of each host."""
+        return {entry.outcome.host: entry.outcome for entry in all_entries(self.rollout_path)}

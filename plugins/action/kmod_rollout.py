@@ -16,7 +16,7 @@ from ..plugin_utils._faces.results import plugin_errors
 from ..plugin_utils._faces.slices import slicing_of
 from ..plugin_utils._faces.workshop import workshop_for
 from ..plugin_utils._jobs.merging import Account, give_account
-from ..plugin_utils._jobs.rollout.board import Board, Entry
+from ..plugin_utils._jobs.rollout.board import Board, Entry, all_entries
 from ..plugin_utils._jobs.rollout.budget import FileBudget
 from ..plugin_utils._jobs.rollout.phases import Rollout, withdraw
 from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
@@ -45,6 +45,17 @@ class ActionModule(DriverAction):
     _budget: SharedBudget | None = None
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return self._perform(arguments)
+        except (KmodError, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException:  # the task's timeout is no Exception
+            # Ansible drops the host. The others must count it as failed, and not wait for it.
+            if not self._entry().outcome.failed:
+                self.refusal(KmodError(f"its task was cut short in the phase {arguments['phase']}"))
+            raise
+
+    def _perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         phase = arguments["phase"]
         if phase == "survey":
             unfit = self._why_play_is_unfit()
@@ -89,7 +100,7 @@ class ActionModule(DriverAction):
 
         def publish() -> None:
             if (path or budget.is_sliced) and (not pause or board.is_first_to(f"{time.monotonic() // pause}.told")):
-                account = Account("rollout", False, [one.outcome for one in board.with_siblings()])
+                account = Account("rollout", False, [one.outcome for one in all_entries(self.rollout_path)])
                 give_account(account, budget.slicing, connect, path)
 
         with contextlib.closing(AnsibleLink(self)) as link:
@@ -102,15 +113,18 @@ class ActionModule(DriverAction):
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         """Bad input fails the host like anything else: at the end, and within the failure budget."""
-        try:
-            entry = self._board.get(self._place)
-        except FileNotFoundError:
-            entry = Entry(self._place, Outcome(self._host, str(self.given.get("node_name") or self._host)))
+        entry = self._entry()
         outcome = entry.outcome
         if str(error) not in outcome.message:
             outcome = replace(also_failed(outcome, str(error)), rollout="failed")
             withdraw(self._board, self._budget or FileBudget(self._board.folder), replace(entry, outcome=outcome))
         return self._answer(outcome, acted=False)
+
+    def _entry(self) -> Entry:
+        try:
+            return self._board.get(self._place)
+        except FileNotFoundError:
+            return Entry(self._place, Outcome(self._host, str(self.given.get("node_name") or self._host)))
 
     def _answer(self, outcome: Outcome, acted: bool) -> dict[str, Any]:
         result = self._result(outcome, outcome.failed)
@@ -126,7 +140,7 @@ class ActionModule(DriverAction):
     @functools.cached_property
     def _board(self) -> Board:
         cluster = fingerprint(str(self.given.get("cluster_name") or "").strip())
-        folder = self.play_path("rollout") / cluster
+        folder = self.rollout_path / cluster
         folder.mkdir(parents=True, exist_ok=True)
         return Board(folder)
 

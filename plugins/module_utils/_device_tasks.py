@@ -24,7 +24,7 @@ def carry_out(
 ) -> dict[str, Any]:
     """It has `msg` if the task has failed."""
     try:
-        node = privileged_node()
+        node = privileged_node(changing=not check_mode)
         wish = make_wish(node, options)
         done = prepare_devices(node, Preparation((wish,)), check_mode)
     except KmodError as error:

@@ -5,13 +5,13 @@ from typing import Dict
 
 from ._codec import decode
 from ._errors import KmodError
-from ._inspection import inspection, privileged_node
+from ._inspection import CHANGING, inspection, privileged_node
 
 
 def respond(text: str, check_mode: bool) -> Dict[str, str]:
     given = json.loads(text)
     try:
-        node = privileged_node(given["timeout"])
+        node = privileged_node(given["timeout"], changing=given["operation"] in CHANGING and not check_mode)
         if given["operation"] == "inspect":
             return {"answer": json.dumps(inspection(node))}
         from ._agent import Call, serve  # a third of the node's code, which most runs never need

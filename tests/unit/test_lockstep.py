@@ -11,7 +11,7 @@ def test_only_the_last_host_that_is_still_in_the_play_gets_the_notes(tmp_path):
     def action(host):
         task = SimpleNamespace(get_play=lambda: SimpleNamespace(strategy="ansible.builtin.free"))
         variables = {"inventory_hostname": host, "ansible_play_hosts": playing}
-        return SimpleNamespace(_task=task, variables=variables, play_path=tmp_path.joinpath)
+        return SimpleNamespace(_task=task, variables=variables, call_path=tmp_path.joinpath)
 
     for host in playing:
         enlist(action(host), "report")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,8 +23,12 @@ from .._plain import locator, plain
 from .._text import as_ascii, is_vaulted
 from .answers import as_meant
 from .bundles import as_input, open_bundle
+from .calls import CALL_KEY, OUR_PLAYBOOKS, call_of, is_ours
+from .hosts import has_chosen_host
+from .misspellings import misspellings
 from .results import as_failure
-from .variables import evaluated, with_variables
+from .sources import Sources
+from .variables import evaluated, task_arguments, with_variables
 
 INPUT_OPTIONS: dict[str, dict[str, Any]] = {name: {"type": "raw"} for name in ("manifests", "drivers", "overrides")}
 IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -33,8 +38,6 @@ IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
     "signature_policy": {"type": "path"},
     "refresh": {"type": "bool", "default": False},
 }
-COLLECTION = Path(__file__).resolve().parents[3]
-_OUR_PLAYBOOKS = COLLECTION / "playbooks"
 
 
 class Action(ActionBase):
@@ -46,8 +49,15 @@ class Action(ActionBase):
         result = {**super().run(tmp, task_vars), "changed": False}
         self.variables = task_vars or {}
         self.given: dict[str, Any] = plain(self._task.args)
+        if self._task.register and is_ours(self._task):
+            result[CALL_KEY] = self.call
         try:
-            self.given = with_variables(self.given, self.ARGUMENTS, self.variables, self._templar)
+            if not has_chosen_host(self):
+                return {**result, "skipped": True, "msg": "The host is not in kernel_modules_hosts."}
+            for warning in misspellings(self.variables):
+                Display().warning(warning)
+            self.given = task_arguments(self._task, self.variables, self.sources)
+            self.given = with_variables(self.given, self.ARGUMENTS, self.variables, self._templar, self.sources)
             return {**result, **self.perform(self.checked(self.given))}
         except KmodError as error:
             return {**result, **self.refusal(error)}
@@ -71,7 +81,7 @@ class Action(ActionBase):
         # Inside one of our playbooks, the one that imported it is known only from the command line.
         named = [Path(name).absolute().parent for name in context.CLIARGS.get("args") or () if os.path.isfile(name)]
         folders = (Path(self._loader.get_basedir()), *named, Path.cwd())
-        return list(dict.fromkeys(folder for folder in folders if folder.resolve() != _OUR_PLAYBOOKS))
+        return list(dict.fromkeys(folder for folder in folders if folder.resolve() != OUR_PLAYBOOKS))
 
     def find(self, option: str, path: str) -> Path:
         candidates = [folder / os.path.expanduser(path) for folder in self.search]
@@ -87,6 +97,24 @@ class Action(ActionBase):
     def play_path(self, subject: str) -> Path:
         """A name that the play's forks share. Ansible removes its local temporary folder when the run ends."""
         return Path(constants.DEFAULT_LOCAL_TMP, f"{subject}-{self._task.get_play()._uuid}")
+
+    def call_path(self, subject: str) -> Path:
+        """Like `play_path`, but for one call of a role or a module."""
+        return self.play_path(f"{subject}-{self.call}")
+
+    @cached_property
+    def call(self) -> str:
+        return call_of(self._task)
+
+    @property
+    def rollout_path(self) -> Path:
+        """A loop may call the role twice with one item. Ansible loads it anew each time, which tells the two apart."""
+        return self.call_path(f"rollout-{getattr(self._task._role, '_uuid', '')}")
+
+    @cached_property
+    def sources(self) -> Sources:
+        inventories, extra_vars = self.variables.get("ansible_inventory_sources"), context.CLIARGS.get("extra_vars")
+        return Sources(self.read, self._loader._FILE_CACHE, inventories or (), extra_vars or ())
 
     def values_of(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of these variables that are defined."""

@@ -9,15 +9,19 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ansible import template
+from ansible.errors import AnsibleError
 
 from ...module_utils._errors import KmodError
 from .._plain import plain
-from .action import Action
+from .calls import is_ours
 from .lockstep import noted, runs_alone
 from .variables import evaluated
+
+if TYPE_CHECKING:
+    from .action import Action
 
 CLUSTERS_AT_ONCE = 16
 
@@ -29,7 +33,39 @@ _LONGEST_CHAIN = 8
 def batch_of(action: Action) -> list[str]:
     """The hosts that this run of the task speaks for."""
     variables = action.variables
-    return list(plain([variables["inventory_hostname"]] if runs_alone(action) else variables["ansible_play_batch"]))
+    hosts = [variables["inventory_hostname"]] if runs_alone(action) else variables["ansible_play_batch"]
+    return [host for host in plain(hosts) if is_chosen(action, host)]
+
+
+def has_chosen_host(action: Action) -> bool:
+    """A task that runs once may do so on a host that is left out, for the sake of the others."""
+    variables = action.variables
+    for_all = action._task.run_once and not runs_alone(action)
+    hosts = variables["ansible_play_hosts_all"] if for_all else [variables["inventory_hostname"]]
+    return any(is_chosen(action, str(host)) for host in hosts)
+
+
+def is_chosen(action: Action, host: str) -> bool:
+    """Whether `kernel_modules_hosts` lets one of our playbooks act on the host. It does not bind a user's own play.
+
+    The playbooks' first task ends the other hosts, but a flag such as --start-at-task can pass over that task.
+    """
+    if not is_ours(action._task.get_play()):
+        return True
+    if host == action.variables["inventory_hostname"]:
+        variables, templar = action.variables, action._templar
+    else:
+        view = HostView(action, host)
+        variables, templar = view.variables, view.templar
+    pattern = evaluated(variables.get("kernel_modules_hosts"), variables, templar) or "all"
+    inventory = action._task.get_variable_manager()._inventory
+    if pattern == "all" or not inventory.hosts:  # with no inventory, the host is the implicit localhost
+        return True
+    try:
+        matches = inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)
+    except AnsibleError as error:
+        raise KmodError(f"kernel_modules_hosts: {error.message}") from None
+    return any(match.name == host for match in matches)
 
 
 def earlier_nodes(action: Action, batch: list[str]) -> list[tuple[str, str]]:
@@ -51,6 +87,7 @@ def earlier_nodes(action: Action, batch: list[str]) -> list[tuple[str, str]]:
 class HostView:
     def __init__(self, action: Action, host: str) -> None:
         self._task = task = action._task
+        self._sources = action.sources
         manager = task.get_variable_manager()
         self.variables = manager.get_vars(
             play=task.get_play(),
@@ -99,7 +136,7 @@ class HostView:
         return value
 
     def _evaluated(self, value: Any) -> Any:
-        return evaluated(value, self.variables, self.templar)
+        return evaluated(value, self.variables, self.templar, self._sources)
 
 
 def _is_trusted(text: str) -> bool:

@@ -15,9 +15,12 @@ from ...module_utils._agent import Call
 from ...module_utils._bytecode import packed
 from ...module_utils._codec import dumps
 from ...module_utils._errors import KmodError
+from ...module_utils._inspection import CHANGING
 from .._jobs.link import CutShortError, UnreachableError
 from .._plain import plain
+from .._waiting import interrupts_deferred
 from .action import Action
+from .verbosity import without_raw_output
 
 # Packed as the plugin loads, so that Ansible's workers inherit it.
 _CODE = packed()
@@ -36,10 +39,10 @@ class AnsibleLink:
 
     def call(self, call: Call, check_mode: bool = False, limit: int | None = None) -> dict[str, Any]:
         arguments = {"call": dumps(call), "code": _CODE, "dry": check_mode}
-        with self._errors(), _time_limit(limit):
-            answer = self._action._execute_module(
-                "baremetal.kmod.kmod_agent", arguments, task_vars=self._action.variables
-            )
+        # The node's code finishes a change whatever signal it gets. Here it is our own child, so we wait for it.
+        awaited = call.operation in CHANGING and not check_mode and self._action._connection.transport == "local"
+        with interrupts_deferred() if awaited else contextlib.nullcontext(), self._errors(), _time_limit(limit):
+            answer = self._execute(arguments)
         self._unreachable = False
         if "ansible_facts" in answer:
             self.extras["ansible_facts"] = answer["ansible_facts"]
@@ -47,11 +50,16 @@ class AnsibleLink:
             raise KmodError(plain(answer["refusal"]))
         if answer.get("failed"):
             output = str(answer.get("module_stderr") or answer.get("module_stdout") or "").strip()
+            output = output.partition('"answer":')[0]  # one that was cut short may hold a secret
             # The newest ansible-core gives a module's crash no `msg`.
             crash = getattr(getattr(answer.get("exception"), "event", None), "msg", None)
             said = str(answer.get("msg") or crash or "the module failed on the node").strip()
             raise CutShortError(f"{said} {output[-1000:]}".strip())
         return dict(json.loads(answer["answer"]))
+
+    @without_raw_output()
+    def _execute(self, arguments: dict[str, Any]) -> Any:
+        return self._action._execute_module("baremetal.kmod.kmod_agent", arguments, task_vars=self._action.variables)
 
     def send(self, file: Path) -> str:
         action, shell = self._action, self._action._connection._shell

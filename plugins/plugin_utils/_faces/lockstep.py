@@ -10,10 +10,12 @@ import contextlib
 import fcntl
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._plain import plain
-from .action import Action
+
+if TYPE_CHECKING:
+    from .action import Action
 
 
 def runs_alone(action: Action) -> bool:
@@ -25,9 +27,17 @@ def runs_alone(action: Action) -> bool:
 
 
 @contextlib.contextmanager
+def one_at_a_time(action: Action, subject: str) -> Iterator[None]:
+    """Among all the hosts of the play, whichever call of a role each has come to."""
+    with action.play_path(subject).open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
 def noted(action: Action, subject: str, host: str, note: Any) -> Iterator[dict[str, Any]]:
     """Adds a host's note, and gives each host's latest. No other host adds one until the block ends."""
-    with action.play_path(subject).open("a+", encoding="utf-8") as file:
+    with action.call_path(subject).open("a+", encoding="utf-8") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         print(json.dumps([host, note]), file=file, flush=True)
         file.seek(0)

@@ -12,7 +12,8 @@ import yaml
 
 from ...module_utils._errors import KmodError
 from .._spec.problems import shown
-from .action import COLLECTION, Action
+from .action import Action
+from .calls import COLLECTION
 
 
 def _read_choices() -> dict[str, list[str]]:

@@ -54,6 +54,7 @@ def workshop_for(
     run_folder = action.play_path("workshop")
     settings = Settings(
         run_folder=run_folder,
+        call=action.call,
         dry=bool(action._task.check_mode) or arguments.get("state") == "query",
         managed=arguments["managed"],
         builder=arguments["builder"].strip(),

@@ -5,35 +5,39 @@
     path: "{{ accelerators_report }}"
   run_once: true
 
-- name: Find each host's accelerators, and check what is wanted of them
-  baremetal.kmod.kmod_accelerators:
-    phase: survey
-  register: accelerators_surveyed
+# The report is written even if every host drops out, as on a timeout.
+- name: Act and report
+  block:
+    - name: Find each host's accelerators, and check what is wanted of them
+      baremetal.kmod.kmod_accelerators:
+        phase: survey
+      register: accelerators_surveyed
 
-- name: Try the cluster's objects out, and stop plugins whose devices will change  # noqa: run-once[task]
-  baremetal.kmod.kmod_accelerators:
-    phase: make_way
-  run_once: true
-  register: accelerators_cleared
+    - name: Try the cluster's objects out, and stop plugins whose devices will change  # noqa: run-once[task]
+      baremetal.kmod.kmod_accelerators:
+        phase: make_way
+      run_once: true
+      register: accelerators_cleared
 
-- name: Prepare the devices
-  baremetal.kmod.kmod_accelerators:
-    phase: prepare
-  register: accelerators_prepared
+    - name: Prepare the devices
+      baremetal.kmod.kmod_accelerators:
+        phase: prepare
+      register: accelerators_prepared
 
-- name: Label the Nodes, and deploy plugins and admission  # noqa: run-once[task]
-  baremetal.kmod.kmod_accelerators:
-    phase: deploy
-  run_once: true
-  register: accelerators_result
-
-- name: Report  # noqa: run-once[task]
-  baremetal.kmod.kmod_accelerators:
-    phase: report
-    path: "{{ accelerators_report }}"
-  run_once: true
+    - name: Label the Nodes, and deploy plugins and admission  # noqa: run-once[task]
+      baremetal.kmod.kmod_accelerators:
+        phase: deploy
+      run_once: true
+      register: accelerators_result
+  always:
+    - name: Report  # noqa: run-once[task]
+      baremetal.kmod.kmod_accelerators:
+        phase: report
+        path: "{{ accelerators_report }}"
+      run_once: true
 
 - name: Fail where something went wrong
   baremetal.kmod.kmod_verdict:
     errors: ["{{ accelerators_result.nodes[inventory_hostname].message }}"]
     unreachable: "{{ accelerators_result.nodes[inventory_hostname].unreachable }}"
+  when: accelerators_surveyed | default({}) is not skipped

@@ -1,9 +1,8 @@
 ---
-- name: See to plugins, records and the namespace guard
-  ansible.builtin.import_tasks: workloads.yml
-
-- name: Report  # noqa: run-once[task]
-  baremetal.kmod.kmod_report:
-    path: "{{ kernel_modules_report }}"
-    job: "{{ _kernel_modules_job }}"
-  run_once: true
+- name: Conclude
+  block:
+    - name: See to plugins, records and the namespace guard
+      ansible.builtin.import_tasks: workloads.yml
+  always:
+    - name: Report
+      ansible.builtin.import_tasks: report.yml

@@ -5,29 +5,37 @@
     check_path_only: true
   run_once: true
 
-- name: Compare each node with what is wanted, and act
-  baremetal.kmod.kmod:
-    from_variables: kernel_modules
-    state: "{{ _kernel_modules_states[_kernel_modules_job] }}"
-    fail_on_error: false
-  register: kernel_modules_result
+# The report is written even if every host drops out, as on a timeout.
+- name: Act and report
+  block:
+    - name: Compare each node with what is wanted, and act
+      baremetal.kmod.kmod:
+        from_variables: kernel_modules
+        state: "{{ _kernel_modules_states[_kernel_modules_job] }}"
+        fail_on_error: false
+      register: kernel_modules_result
 
-- name: Label the Node and record events
-  baremetal.kmod.node_sync:
-    nodes: "{{ kernel_modules_result.predicted_node | default(kernel_modules_result.node) }}"
-    from_variables: kernel_modules
-    fail_on_error: false
-  when: _kernel_modules_job != 'status' or kernel_modules_correct_labels | default(false, true) | bool
-  register: kernel_modules_sync_result
+    - name: Label the Node and record events
+      baremetal.kmod.node_sync:
+        nodes: "{{ kernel_modules_result.predicted_node | default(kernel_modules_result.node) }}"
+        from_variables: kernel_modules
+        fail_on_error: false
+      when: >-
+        kernel_modules_result is not skipped
+        and (_kernel_modules_job != 'status' or kernel_modules_correct_labels | default(false, true) | bool)
+      register: kernel_modules_sync_result
 
-- name: Conclude
-  ansible.builtin.import_tasks: conclude.yml
+    - name: See to plugins, records and the namespace guard
+      ansible.builtin.import_tasks: workloads.yml
+  always:
+    - name: Report
+      ansible.builtin.import_tasks: report.yml
 
 # Unlike a task that is skipped, this costs a host no process. Skipping those tags makes it crash Ansible.
 - name: End where all went well
   ansible.builtin.meta: end_role
   when: >-
-    not (kernel_modules_result.error or kernel_modules_sync_result.errors | default([])
+    not (kernel_modules_result.error | default('') or kernel_modules_sync_result.errors | default([])
          or device_plugins_result is skipped or inventory_hostname in device_plugins_result.hosts
          or 'always' in ansible_skip_tags or 'tagged' in ansible_skip_tags)
 

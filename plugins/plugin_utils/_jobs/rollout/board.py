@@ -47,11 +47,6 @@ class Board:
     def entries(self) -> list[Entry]:
         return [self.get(place) for place in sorted(int(path.stem) for path in self.folder.glob("*.host"))]
 
-    def with_siblings(self) -> list[Entry]:
-        """Each named cluster has a board, and so a budget, of its own."""
-        found = (entry for folder in self.folder.parent.iterdir() for entry in Board(folder).entries())
-        return sorted(found, key=lambda entry: entry.place)
-
     def is_first_to(self, deed: str) -> bool:
         try:
             (self.folder / deed).touch(exist_ok=False)
@@ -64,3 +59,9 @@ class Board:
         with (self.folder / "lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
+
+
+def all_entries(rollout: Path) -> list[Entry]:
+    """In a rollout's folder, each named cluster has a board, and so a budget, of its own."""
+    found = (entry for folder in rollout.glob("*") for entry in Board(folder).entries())
+    return sorted(found, key=lambda entry: entry.place)

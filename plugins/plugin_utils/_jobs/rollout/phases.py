@@ -109,12 +109,14 @@ class Rollout:
                 return self._give_up(entry, error)
             if canary is None:
                 return entry.outcome
-            outcome = also_failed(entry.outcome, "its turn was cut short")
+            outcome = cut_short = also_failed(_in_doubt(entry), "its turn was cut short")
             try:
                 with self.budget.kept_alive():
                     self._post(replace(entry, outcome=replace(_in_doubt(entry), rollout="changing")))
                     outcome = self._change(entry)
             finally:
+                if outcome is cut_short:  # as by the task's timeout. The node may be in mid-change
+                    self.turn.tried, self.turn.serving = True, False
                 warnings = tuple(dict.fromkeys((*outcome.warnings, *entry.notes)))
                 outcome = replace(outcome, rollout=_result(outcome, entry), warnings=warnings)
                 self._post(replace(entry, outcome=outcome, phase="", undo=tuple(self.turn.undo)))

@@ -39,10 +39,11 @@ class Memory:
     lasting: Cache
     recipe: Recipe
     question: tuple[object, ...]  # all else that the answer depends on
+    call: str  # of a role or a module
 
     def of_this_run(self) -> Made | None:
         """Raises a failure again, so that a thousand hosts do not each repeat it."""
-        record = self.run.read("answer", *self._key)
+        record = self.run.read("answer", self.call, *self._key)
         if record and "error" in record:
             raise _ERRORS.get(record["kind"], KmodError)(record["error"])
         return self._made(record) if record else None
@@ -60,13 +61,13 @@ class Memory:
         """Only the host that did the work tells of it, but each tells of what is yet to be done."""
         told = made if made.pending else replace(made, steps=(), done=Done.PRESENT if made.pushed else made.done)
         record = {**encode(told), "done": str(told.done)}
-        self.run.write(record, "answer", *self._key)
+        self.run.write(record, "answer", self.call, *self._key)
         if made.pushed and not made.pending:
             self.lasting.write(record, "made", *self._key)
 
     def keep_failure(self, error: KmodError) -> None:
         record = {"kind": type(error).__name__, "error": str(error), "at": time.time()}
-        self.run.write(record, "answer", *self._key)
+        self.run.write(record, "answer", self.call, *self._key)
         if isinstance(error, ImageNotFoundError):
             self.lasting.write(record, "made", *self._key)
 

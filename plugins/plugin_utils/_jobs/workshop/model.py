@@ -76,6 +76,7 @@ class Settings:
     keys: Keys = field(default_factory=Keys)
     shell_on: Callable[[str], AbstractContextManager[Shell]] | None = None
     say: Say = silent
+    call: str = ""  # of a role or a module. A later call in the run asks the registry again, and retries a failed build
 
     def __post_init__(self) -> None:
         if not 0 <= self.build_keep < 2**31:

@@ -58,7 +58,7 @@ class Workshop:
         trusting: bool = False,
         optional: bool = False,
     ) -> Made:
-        """The registry is asked once in a run; or, if `trusting`, not at all when an earlier run knew the answer.
+        """The registry is asked once in a call; or, if `trusting`, not at all when an earlier run knew the answer.
 
         Raises NoMappingError; ImageNotFoundError if it is missing and nothing here may make it; BuildFailedError;
         or another KmodError. Only the first names the driver. With `optional`, a recent absence is trusted too.
@@ -71,7 +71,7 @@ class Workshop:
         inputs, doubt = self.inputs_of(driver, kernel, machine)
         with opened(self._cache, self._run):
             question = (inputs, doubt, push, self.settings.managed, self.settings.dry)
-            memory = Memory(self._run, self._cache, recipe, question)
+            memory = Memory(self._run, self._cache, recipe, question, self.settings.call)
             if trusting and (made := memory.of_any_run(optional)):
                 return made
             with self._run.lock("tag", str(recipe.source)):
