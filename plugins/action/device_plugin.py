@@ -12,17 +12,17 @@ from typing import Any, ClassVar
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._cluster.options import settings_from
-from ..plugin_utils._faces.action import INPUT_OPTIONS, Action
-from ..plugin_utils._faces.bundles import BUNDLE_OPTIONS
-from ..plugin_utils._faces.hosts import CLUSTERS_AT_ONCE, HostView, batch_of, earlier_nodes
-from ..plugin_utils._faces.hub import SPOKE_OPTIONS, on_spoke
-from ..plugin_utils._faces.lockstep import runs_alone
-from ..plugin_utils._faces.results import as_failures
-from ..plugin_utils._faces.slices import slicing_of
-from ..plugin_utils._jobs.workloads import HostInput, Results, Settings, reconcile
+from ..plugin_utils._ansible.action import INPUT_OPTIONS, Action
+from ..plugin_utils._ansible.bundles import BUNDLE_OPTIONS
+from ..plugin_utils._ansible.hosts import CLUSTERS_AT_ONCE, HostView, batch_of, earlier_nodes
+from ..plugin_utils._ansible.hub import SPOKE_OPTIONS, on_spoke
+from ..plugin_utils._ansible.results import as_failures
+from ..plugin_utils._ansible.run_once import runs_alone
+from ..plugin_utils._ansible.slices import slicing_of
+from ..plugin_utils._cluster.api.options import settings_from
+from ..plugin_utils._jobs.workloads import HostInput, Results, WorkloadSettings, reconcile
 from ..plugin_utils._jobs.workloads.claims import has_objects
-from ..plugin_utils._outcome import Outcome
+from ..plugin_utils._models.outcome import Outcome
 
 _INPUT = INPUT_OPTIONS | BUNDLE_OPTIONS | SPOKE_OPTIONS
 _TELLING = (*_INPUT, "cluster", "kubeconfig", "host")  # enough to know that a host has nothing to do here
@@ -33,7 +33,7 @@ class _Group:
     """Hosts with the same cluster and settings."""
 
     client: _cluster.Client | KmodError | None
-    settings: Settings
+    settings: WorkloadSettings
     hosts: list[HostInput] = field(default_factory=list)
 
 
@@ -44,12 +44,12 @@ class ActionModule(Action):
         "state": {"type": "str", "choices": ["present", "absent", "previous", "query"], "default": "present"},
         "nodes": {"type": "raw"},
         "node_name": {"type": "str"},
-        "all_nodes": {"type": "bool", "default": Settings.all_nodes},
-        "label_prefix": {"type": "str", "default": Settings.prefix},
-        "timeout": {"type": "int", "default": Settings.timeout},
-        "prune": {"type": "bool", "default": Settings.prune},
-        "record": {"type": "bool", "default": Settings.record},
-        "guard_namespace": {"type": "bool", "default": Settings.guard},
+        "all_nodes": {"type": "bool", "default": WorkloadSettings.all_nodes},
+        "label_prefix": {"type": "str", "default": WorkloadSettings.prefix},
+        "timeout": {"type": "int", "default": WorkloadSettings.timeout},
+        "prune": {"type": "bool", "default": WorkloadSettings.prune},
+        "record": {"type": "bool", "default": WorkloadSettings.record},
+        "guard_namespace": {"type": "bool", "default": WorkloadSettings.guard},
         "correct": {"type": "bool", "default": False},
         "per_host": {"type": "str"},
         "fail_on_error": {"type": "bool", "default": True},
@@ -58,7 +58,7 @@ class ActionModule(Action):
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         self._specs: dict[str, _spec.Spec | KmodError] = {}
-        self._groups: dict[tuple[str, Settings], _Group] = {}
+        self._groups: dict[tuple[str, WorkloadSettings], _Group] = {}
         results, batch = Results(), batch_of(self)
         if arguments["per_host"]:
             for host in batch:
@@ -92,7 +92,7 @@ class ActionModule(Action):
     def _add(self, host: str, arguments: dict[str, Any], environment: dict[str, str]) -> None:
         outcomes: Sequence[Outcome] = _cluster.read_outcomes(arguments["nodes"] or [])
         query = arguments["state"] == "query"
-        settings = Settings(
+        settings = WorkloadSettings(
             prefix=_cluster.check_prefix(arguments["label_prefix"]),
             timeout=arguments["timeout"],
             prune=arguments["prune"],

@@ -6,12 +6,12 @@ import contextlib
 from typing import Any, ClassVar
 
 from ..module_utils._errors import KmodError
-from ..plugin_utils._faces.action import Action
-from ..plugin_utils._faces.link import AnsibleLink
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._images import Images
-from ..plugin_utils._jobs.firmware import place_firmware
-from ..plugin_utils._jobs.options import Options
-from ..plugin_utils._models import Source
+from ..plugin_utils._jobs.apply.firmware import place_firmware
+from ..plugin_utils._jobs.apply.options import Options
+from ..plugin_utils._models.source import Source
 
 
 class ActionModule(Action):

@@ -7,18 +7,20 @@ from functools import partial
 from typing import Any
 
 from ..module_utils._codec import encode
-from ..plugin_utils._faces.drivers import DriverAction
-from ..plugin_utils._faces.link import AnsibleLink
-from ..plugin_utils._faces.workshop import workshop_for
-from ..plugin_utils._jobs.apply import apply
+from ..plugin_utils._ansible.build import workshop_for
+from ..plugin_utils._ansible.drivers import DriverAction
+from ..plugin_utils._ansible.link import AnsibleLink
+from ..plugin_utils._jobs.apply.job import apply
 
 
 class ActionModule(DriverAction):
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         options, spec, images = self.options(arguments), self.load_spec(arguments), self.images(arguments)
-        workshop = workshop_for(self, arguments, spec, images)
+        image_builder = workshop_for(self, arguments, spec, images)
         with contextlib.closing(AnsibleLink(self)) as link:
-            outcome, predicted = apply(spec, options, link, images, partial(self.connect, arguments), workshop=workshop)
+            outcome, predicted = apply(
+                spec, options, link, images, partial(self.connect, arguments), image_builder=image_builder
+            )
         # A query reports a driver's trouble; only a node that could not be read fails it.
         fatal = outcome.failed and (options.state != "query" or outcome.unreachable or not outcome.kernel)
         result = {**link.extras, **self._result(outcome, fatal)}

@@ -15,20 +15,20 @@ from typing import Any, ClassVar
 from ansible.utils.display import Display
 
 from ..module_utils._codec import decode, encode
-from ..module_utils._drivers.converge import plan_as_diff
+from ..module_utils._commands.converge import plan_as_diff
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _report
-from ..plugin_utils._faces.accelerators import AcceleratorAction
-from ..plugin_utils._faces.hosts import CLUSTERS_AT_ONCE, HostView, batch_of
-from ..plugin_utils._faces.link import AnsibleLink
-from ..plugin_utils._faces.lockstep import enlist, notes_if_last, one_at_a_time, runs_alone
-from ..plugin_utils._faces.registered import Registered
-from ..plugin_utils._faces.results import as_stats
-from ..plugin_utils._jobs.accelerators import ClusterRun, HostRun, Order
-from ..plugin_utils._jobs.link import UnreachableError
-from ..plugin_utils._jobs.workloads import Settings
-from ..plugin_utils._plain import plain
-from ..plugin_utils._readiness import HostReadiness, PluginStatus
+from ..plugin_utils._ansible.accelerators import AcceleratorAction
+from ..plugin_utils._ansible.hosts import CLUSTERS_AT_ONCE, HostView, batch_of
+from ..plugin_utils._ansible.link import AnsibleLink
+from ..plugin_utils._ansible.registered import Registered
+from ..plugin_utils._ansible.results import as_stats
+from ..plugin_utils._ansible.run_once import enlist, notes_if_last, one_at_a_time, runs_alone
+from ..plugin_utils._jobs.accelerators import AcceleratorRequest, ClusterRun, HostRun
+from ..plugin_utils._jobs.apply.link import UnreachableError
+from ..plugin_utils._jobs.workloads import WorkloadSettings
+from ..plugin_utils._models.accelerators import HostReadiness, PluginStatus
+from ..plugin_utils._models.plain import plain
 from ..plugin_utils._report.accelerators import accelerator_table, host_counts, write_accelerators
 
 _PHASES = ("start", "survey", "make_way", "prepare", "deploy", "report")
@@ -90,7 +90,7 @@ class ActionModule(AcceleratorAction):
     def _runs(self, hosts: dict[str, HostReadiness]) -> list[ClusterRun]:
         """One for each cluster and settings. A host that cannot have one is failed in `hosts`."""
         clients: dict[str, _cluster.Client | None] = {}
-        groups: dict[tuple[str, Settings], list[tuple[Order, HostReadiness]]] = defaultdict(list)
+        groups: dict[tuple[str, WorkloadSettings], list[tuple[AcceleratorRequest, HostReadiness]]] = defaultdict(list)
         for name, host in hosts.items():
             if host.in_cluster and host.checked:
                 try:

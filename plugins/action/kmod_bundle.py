@@ -11,12 +11,12 @@ from ansible.utils.display import Display
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster
-from ..plugin_utils._faces.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
-from ..plugin_utils._faces.bundles import work_folder
-from ..plugin_utils._faces.results import as_stats
-from ..plugin_utils._faces.variables import VARIABLE_OPTIONS
-from ..plugin_utils._faces.workshop import BUILD_OPTIONS, TARGET_OPTIONS, targets_for, workshop_for
-from ..plugin_utils._jobs.bundling import Gatherer, write_bundles
+from ..plugin_utils._ansible.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
+from ..plugin_utils._ansible.build import BUILD_OPTIONS, TARGET_OPTIONS, targets_for, workshop_for
+from ..plugin_utils._ansible.bundles import work_folder
+from ..plugin_utils._ansible.results import as_stats
+from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
+from ..plugin_utils._jobs.bundle.job import Gatherer, write_bundles
 
 
 class ActionModule(Action):
@@ -42,8 +42,8 @@ class ActionModule(Action):
         if not arguments["dest"]:
             raise KmodError("set kernel_modules_bundle to the file to write")
         spec, connect = self.load_spec(arguments), functools.cache(functools.partial(self.connect, arguments))
-        workshop = workshop_for(self, arguments, spec, connect=connect)
-        gatherer = Gatherer(spec, workshop, arguments["unmapped"])
+        image_builder = workshop_for(self, arguments, spec, connect=connect)
+        gatherer = Gatherer(spec, image_builder, arguments["unmapped"])
         path = Path(os.path.realpath(self.search[0] / arguments["dest"]))
         gatherer.gather(targets_for(self, arguments, spec), path, str(self.variables["inventory_hostname"]), parts)
         warnings = list(dict.fromkeys((*spec.warnings, *gatherer.warnings)))

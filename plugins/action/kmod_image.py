@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..module_utils._drivers.converge import plan_as_diff
+from ..module_utils._commands.converge import plan_as_diff
 from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._faces.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
-from ..plugin_utils._faces.results import as_stats
-from ..plugin_utils._faces.variables import VARIABLE_OPTIONS
-from ..plugin_utils._faces.workshop import BUILD_OPTIONS, TARGET_OPTIONS, targets_for, workshop_for
-from ..plugin_utils._jobs.workshop.stocking import stock
+from ..plugin_utils._ansible.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
+from ..plugin_utils._ansible.build import BUILD_OPTIONS, TARGET_OPTIONS, targets_for, workshop_for
+from ..plugin_utils._ansible.results import as_stats
+from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
+from ..plugin_utils._jobs.build.job import stock
 
 
 class ActionModule(Action):
@@ -25,8 +25,8 @@ class ActionModule(Action):
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         spec = self.load_spec(arguments)
-        workshop = workshop_for(self, arguments, spec)
-        found = stock(workshop, targets_for(self, arguments, spec), arguments["unmapped"] == "skip")
+        image_builder = workshop_for(self, arguments, spec)
+        found = stock(image_builder, targets_for(self, arguments, spec), arguments["unmapped"] == "skip")
         lack = [] if spec.drivers else [_spec.NO_DRIVER]
         result: dict[str, Any] = {"changed": bool(found.steps), "images": found.rows}
         news = (row for row in found.rows if row["state"] != "present")

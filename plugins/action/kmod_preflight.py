@@ -8,18 +8,18 @@ from functools import partial
 from typing import Any, ClassVar
 
 from ..module_utils._codec import encode
-from ..module_utils._drivers.converge import plan_as_diff
+from ..module_utils._commands.converge import plan_as_diff
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._faces.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
-from ..plugin_utils._faces.answers import given_kernels, labels_as_text
-from ..plugin_utils._faces.hub import on_spoke
-from ..plugin_utils._faces.link import AnsibleLink
-from ..plugin_utils._faces.variables import VARIABLE_OPTIONS
-from ..plugin_utils._faces.workshop import BUILD_OPTIONS, TARGET_OPTIONS, workshop_for
-from ..plugin_utils._jobs.apply import failure
-from ..plugin_utils._jobs.preflight import Demands, Findings, Preflight
-from ..plugin_utils._outcome import Outcome
+from ..plugin_utils._ansible.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
+from ..plugin_utils._ansible.build import BUILD_OPTIONS, TARGET_OPTIONS, workshop_for
+from ..plugin_utils._ansible.hub import on_spoke
+from ..plugin_utils._ansible.link import AnsibleLink
+from ..plugin_utils._ansible.surveys import given_kernels, labels_as_text
+from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
+from ..plugin_utils._jobs.apply.job import failure
+from ..plugin_utils._jobs.preflight import Demands, HostPreflight, Preflight
+from ..plugin_utils._models.outcome import Outcome
 
 _NO_KERNELS = "there are no kernels to check: give kernel_modules_kernels, a PreflightValidation or an inventory"
 
@@ -45,7 +45,7 @@ class ActionModule(Action):
             raise KmodError(_NO_KERNELS)
         spec = on_spoke(spec, arguments, anywhere=listed)
         demands = Demands(arguments["preflight_push"], arguments["preflight_signed"], arguments["unmapped"] == "skip")
-        preflight, findings = Preflight(spec, workshop_for(self, arguments, spec), demands), Findings()
+        preflight, findings = Preflight(spec, workshop_for(self, arguments, spec), demands), HostPreflight()
         with contextlib.closing(AnsibleLink(self)) as link:
             if listed:
                 findings = preflight.of_kernels(kernels)
@@ -59,13 +59,13 @@ class ActionModule(Action):
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         """The host fails once the report is written."""
-        return self._result(failure(self._blank, error), Findings())
+        return self._result(failure(self._blank, error), HostPreflight())
 
     @property
     def _blank(self) -> Outcome:
         host = str(self.variables["inventory_hostname"])
         return Outcome(host, str(self.given.get("node_name") or host))
 
-    def _result(self, outcome: Outcome, findings: Findings) -> dict[str, Any]:
+    def _result(self, outcome: Outcome, findings: HostPreflight) -> dict[str, Any]:
         errors = [outcome.message] if outcome.failed else findings.errors()
         return {"node": encode(outcome), "findings": encode(findings), "errors": errors}

@@ -10,14 +10,14 @@ from ansible.utils.display import Display
 
 from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
-from ..plugin_utils._faces.action import Action
-from ..plugin_utils._faces.registered import Registered
-from ..plugin_utils._faces.results import as_stats
-from ..plugin_utils._jobs.apply import failure
-from ..plugin_utils._jobs.merging import Account
-from ..plugin_utils._jobs.preflight import Findings, merged
-from ..plugin_utils._outcome import Outcome
-from ..plugin_utils._plain import plain
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.registered import Registered
+from ..plugin_utils._ansible.results import as_stats
+from ..plugin_utils._jobs.apply.job import failure
+from ..plugin_utils._jobs.merged_report import Account
+from ..plugin_utils._jobs.preflight import HostPreflight, merged
+from ..plugin_utils._models.outcome import Outcome
+from ..plugin_utils._models.plain import plain
 
 _RESULT = "kernel_modules_preflight"
 
@@ -29,7 +29,7 @@ class ActionModule(Action):
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         results = list(self._results())
         outcomes = [decode(Outcome, result["node"]) for result in results]
-        matrix = merged((result["node"]["host"], decode(Findings, result["findings"])) for result in results)
+        matrix = merged((result["node"]["host"], decode(HostPreflight, result["findings"])) for result in results)
         table = _report.matrix_table(matrix, outcomes)
         Display().display(table)
         if arguments["path"]:

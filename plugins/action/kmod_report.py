@@ -8,16 +8,16 @@ from typing import Any, ClassVar
 
 from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
-from ..plugin_utils._faces.action import Action
-from ..plugin_utils._faces.closing import close_run
-from ..plugin_utils._faces.lockstep import enlist, notes_if_last, runs_alone
-from ..plugin_utils._faces.registered import Registered
-from ..plugin_utils._faces.slices import slicing_of
-from ..plugin_utils._jobs.link import UnreachableError
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.registered import Registered
+from ..plugin_utils._ansible.run_once import enlist, notes_if_last, runs_alone
+from ..plugin_utils._ansible.slices import slicing_of
+from ..plugin_utils._ansible.summary import close_run
+from ..plugin_utils._jobs.apply.link import UnreachableError
 from ..plugin_utils._jobs.rollout.board import all_entries
 from ..plugin_utils._jobs.workloads import Trouble, with_trouble
-from ..plugin_utils._outcome import DriverOutcome, Outcome, also_failed
-from ..plugin_utils._plain import plain
+from ..plugin_utils._models.outcome import DriverOutcome, Outcome, also_failed
+from ..plugin_utils._models.plain import plain
 
 _RESULT, _SYNCED, _PLUGINS = "kernel_modules_result", "kernel_modules_sync_result", "device_plugins_result"
 

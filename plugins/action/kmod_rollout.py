@@ -10,19 +10,19 @@ from typing import Any, ClassVar
 
 from ..module_utils._codec import encode, fingerprint
 from ..module_utils._errors import KmodError
-from ..plugin_utils._faces.drivers import DriverAction
-from ..plugin_utils._faces.link import AnsibleLink
-from ..plugin_utils._faces.results import plugin_errors
-from ..plugin_utils._faces.slices import slicing_of
-from ..plugin_utils._faces.workshop import workshop_for
-from ..plugin_utils._jobs.merging import Account, give_account
-from ..plugin_utils._jobs.rollout.board import Board, Entry, all_entries
+from ..plugin_utils._ansible.build import workshop_for
+from ..plugin_utils._ansible.drivers import DriverAction
+from ..plugin_utils._ansible.link import AnsibleLink
+from ..plugin_utils._ansible.results import plugin_errors
+from ..plugin_utils._ansible.slices import slicing_of
+from ..plugin_utils._jobs.merged_report import Account, give_account
+from ..plugin_utils._jobs.rollout.board import Board, HostEntry, all_entries
 from ..plugin_utils._jobs.rollout.budget import FileBudget
 from ..plugin_utils._jobs.rollout.phases import Rollout, withdraw
 from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
 from ..plugin_utils._jobs.rollout.sharing import SharedBudget
 from ..plugin_utils._jobs.rollout.turn import Turn
-from ..plugin_utils._outcome import Outcome, also_failed
+from ..plugin_utils._models.outcome import Outcome, also_failed
 
 _POLICY: dict[str, dict[str, Any]] = {
     **{name: {"type": "int"} for name in ("canaries", "drain_timeout", "ready_timeout")},
@@ -86,7 +86,7 @@ class ActionModule(DriverAction):
         self._budget = SharedBudget(self._board.folder, connect, slicing_of(self), bool(self._task.check_mode))
         return self._budget
 
-    def _take_part(self, arguments: dict[str, Any], entry: Entry | None) -> dict[str, Any]:
+    def _take_part(self, arguments: dict[str, Any], entry: HostEntry | None) -> dict[str, Any]:
         budget = self._join(arguments)
         given = {name: value for name, value in (arguments["policy"] or {}).items() if value not in (None, "")}
         values: dict[str, Any] = {
@@ -120,11 +120,11 @@ class ActionModule(DriverAction):
             withdraw(self._board, self._budget or FileBudget(self._board.folder), replace(entry, outcome=outcome))
         return self._answer(outcome, acted=False)
 
-    def _entry(self) -> Entry:
+    def _entry(self) -> HostEntry:
         try:
             return self._board.get(self._place)
         except FileNotFoundError:
-            return Entry(self._place, Outcome(self._host, str(self.given.get("node_name") or self._host)))
+            return HostEntry(self._place, Outcome(self._host, str(self.given.get("node_name") or self._host)))
 
     def _answer(self, outcome: Outcome, acted: bool) -> dict[str, Any]:
         result = self._result(outcome, outcome.failed)
@@ -145,5 +145,5 @@ class ActionModule(DriverAction):
         return Board(folder)
 
 
-def _foreseen(entry: Entry) -> dict[str, Any]:
+def _foreseen(entry: HostEntry) -> dict[str, Any]:
     return {"predicted_node": encode(entry.predicted)} if entry.predicted else {}

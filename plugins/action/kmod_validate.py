@@ -14,23 +14,23 @@ from ansible.utils.display import Display
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._cluster.options import settings_from
-from ..plugin_utils._faces.accelerators import AcceleratorAction
-from ..plugin_utils._faces.action import INPUT_OPTIONS
-from ..plugin_utils._faces.answers import as_meant, given_kernels
-from ..plugin_utils._faces.bundles import BUNDLE_OPTIONS
-from ..plugin_utils._faces.hub import SPOKE_OPTIONS, on_spoke
-from ..plugin_utils._faces.variables import VARIABLE_OPTIONS, with_variables
-from ..plugin_utils._faces.workshop import TARGET_OPTIONS
+from ..plugin_utils._ansible.accelerators import AcceleratorAction
+from ..plugin_utils._ansible.action import INPUT_OPTIONS
+from ..plugin_utils._ansible.build import TARGET_OPTIONS
+from ..plugin_utils._ansible.bundles import BUNDLE_OPTIONS
+from ..plugin_utils._ansible.hub import SPOKE_OPTIONS, on_spoke
+from ..plugin_utils._ansible.surveys import as_meant, given_kernels
+from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS, with_variables
+from ..plugin_utils._cluster.api.options import settings_from
 from ..plugin_utils._images import Images, access
-from ..plugin_utils._jobs.node_agent import requested_agent
-from ..plugin_utils._jobs.options import Options
+from ..plugin_utils._jobs.apply.node_agent import requested_agent
+from ..plugin_utils._jobs.apply.options import Options
+from ..plugin_utils._jobs.build import BuildSettings, listed_targets
+from ..plugin_utils._jobs.build.signing import Keys
+from ..plugin_utils._jobs.preflight.validation import Validator
 from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
-from ..plugin_utils._jobs.signing import Keys
-from ..plugin_utils._jobs.validation import Validator
-from ..plugin_utils._jobs.workshop import Settings, listed_targets
 from ..plugin_utils._spec.accelerators import Wanted
-from ..plugin_utils._spec.problems import Findings
+from ..plugin_utils._spec.schema.problems import Findings
 from . import kmod_rollout
 
 # Their variables often look a secret up elsewhere, so they are not evaluated.
@@ -74,7 +74,7 @@ class ActionModule(AcceleratorAction):
         """What a run with this host's variables would refuse."""
         findings = Findings()
         run, errors = self._run_options(findings.errors), findings.errors
-        settings = Settings(self.play_path("workshop"), keys=Keys(search=self.search, read=self.read))
+        settings = BuildSettings(self.play_path("workshop"), keys=Keys(search=self.search, read=self.read))
         with _noted(errors):
             given = {name: run[name] for name in ("managed", "build_keep", "build_timeout")}
             given |= {name: (run[name] or "").strip() for name in ("builder", "builder_image")}

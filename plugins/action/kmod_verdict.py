@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..plugin_utils._faces.action import Action
-from ..plugin_utils._faces.results import as_failure, plugin_errors
-from ..plugin_utils._plain import plain
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.results import as_failure, plugin_errors
+from ..plugin_utils._models.plain import plain
 
 
 class ActionModule(Action):

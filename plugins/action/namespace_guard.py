@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster
-from ..plugin_utils._cluster.guard import Guard
-from ..plugin_utils._cluster.names import is_subdomain
-from ..plugin_utils._faces.action import Action
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._cluster.api.names import is_subdomain
+from ..plugin_utils._cluster.module.guard import Guard
 
 
 class ActionModule(Action):

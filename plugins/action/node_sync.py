@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster
-from ..plugin_utils._faces.action import Action
-from ..plugin_utils._faces.results import as_failures
-from ..plugin_utils._faces.variables import VARIABLE_OPTIONS
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.results import as_failures
+from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
 
 
 class ActionModule(Action):

@@ -38,7 +38,7 @@ from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _spec
-from ..plugin_utils._plain import plain
+from ..plugin_utils._models.plain import plain
 
 
 def kernel_variables(kernel: object) -> dict[str, str]:

@@ -6,22 +6,24 @@ Every module enters here. Ansible ships only what a module imports, and each mus
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Dict, Optional, Sequence
 
+from ._checks.ignored_settings import warnings_of
+from ._checks.installed_kernels import describe_kernels
 from ._codec import encode
+from ._commands import detached, intree_removal, summary
+from ._commands.converge import Report, Request, converge
+from ._devices.desired import Preparation
 from ._devices.facts import gather_facts
-from ._devices.wishes import Preparation
-from ._drivers import agent_units, detached, intree_removal, metrics, summary
-from ._drivers.converge import Report, Request, converge
-from ._drivers.goals import resolved
-from ._drivers.ignored_settings import warnings_of
-from ._drivers.lock import locked
-from ._drivers.metrics_file import Metrics
-from ._drivers.offers import offers
-from ._drivers.state import for_kernel
 from ._inspection import await_boot, inspect, inspection, privileged_node
 from ._kernel.loaded import loaded_modules
 from ._kernel.names import normalize
 from ._kernel.node import DEFAULT_TIMEOUT, Node
-from ._runtimes.orders import Pull
+from ._metrics import metrics
+from ._plan.goals import resolved
+from ._runtimes.request import Pull
+from ._store.lock import locked
+from ._store.metrics_file import Metrics
+from ._store.state import for_kernel
+from ._systemd import agent_units
 
 if TYPE_CHECKING:
     from ._devices.findings import Prepared
@@ -40,7 +42,7 @@ class Call:
 
 def serve(node: Node, call: Call, check_mode: bool) -> Dict[str, Any]:
     if call.operation == "kernels":
-        return {"running": node.kernel, "offers": encode(offers(node)), "facts": gather_facts(node)}
+        return {"running": node.kernel, "offers": encode(describe_kernels(node)), "facts": gather_facts(node)}
     if call.pull:
         from ._runtimes.pulling import pull  # few calls need it
 
@@ -78,14 +80,16 @@ def remove_in_tree(modules: Sequence[str], state: str, persistent: bool, check_m
 def change(node: Node, request: Request, check_mode: bool) -> Report:
     await_boot(node)
     report = converge(node, request, check_mode)
-    wishes = (resolved(wish, report.observed) if report.observed else wish for wish in request.wishes)
-    builds = {wish.key: build for wish in wishes if (build := for_kernel(wish.builds, node.kernel))}
+    desired_drivers = (
+        resolved(desired, report.observed) if report.observed else desired for desired in request.desired_drivers
+    )
+    builds = {desired.key: build for desired in desired_drivers if (build := for_kernel(desired.builds, node.kernel))}
     report.warnings += [line for lines in warnings_of(node, builds).values() for line in lines]
     return report
 
 
 def prepare_devices(node: Node, request: Preparation, check_mode: bool) -> "Prepared":
-    from ._drivers.preparation import prepare  # a run on drivers alone has no need of it
+    from ._commands.prepare_devices import prepare  # a run on drivers alone has no need of it
 
     await_boot(node)
     return prepare(node, request, check_mode)

@@ -7,11 +7,11 @@ import re
 from typing import Any, Callable, Mapping
 
 from ._agent import prepare_devices
+from ._commands.converge import plan_as_diff, unchanged
 from ._devices import pci, templates
+from ._devices.desired import MAX, DesiredDevice, Preparation, Sriov, WorkQueues
 from ._devices.idxd import Queues
 from ._devices.kinds import spelled
-from ._devices.wishes import MAX, DeviceWish, Preparation, Sriov, WorkQueues
-from ._drivers.converge import plan_as_diff, unchanged
 from ._errors import KmodError
 from ._inspection import privileged_node
 from ._kernel.node import Node
@@ -20,13 +20,13 @@ Options = Mapping[str, Any]
 
 
 def carry_out(
-    make_wish: Callable[[Node, Options], DeviceWish], options: Options, check_mode: bool, diff: bool
+    make_wish: Callable[[Node, Options], DesiredDevice], options: Options, check_mode: bool, diff: bool
 ) -> dict[str, Any]:
     """It has `msg` if the task has failed."""
     try:
         node = privileged_node(changing=not check_mode)
-        wish = make_wish(node, options)
-        done = prepare_devices(node, Preparation((wish,)), check_mode)
+        desired = make_wish(node, options)
+        done = prepare_devices(node, Preparation((desired,)), check_mode)
     except KmodError as error:
         return {"msg": unchanged(str(error)), "steps": [], "warnings": []}
     result = {"changed": bool(done.steps), "steps": done.steps, "warnings": done.warnings}
@@ -34,19 +34,19 @@ def carry_out(
         result["diff"] = plan_as_diff(done.steps)
     if done.errors:
         return {**result, "msg": "\n".join(done.errors)}
-    return {**result, "devices": [_describe(node, address, wish) for address in done.addresses.get(wish.key, ())]}
+    return {**result, "devices": [_describe(node, address, desired) for address in done.addresses.get(desired.key, ())]}
 
 
-def sriov_wish(__: Node, options: Options) -> DeviceWish:
+def sriov_wish(__: Node, options: Options) -> DesiredDevice:
     device, vfs = spelled(options["device"]), str(options["vfs"] or "").strip().lower()
     if not re.fullmatch(r"|max|[0-9]{1,9}", vfs):
         raise KmodError(f"{device}: vfs: must be a number or max, not {vfs[:80]}")
     count = MAX if vfs == "max" else int(vfs) if vfs else None
     body = Sriov(device, count, (options["driver"] or "").strip())
-    return DeviceWish("sriov", device, options["state"], options["if_present"], sriov=body)
+    return DesiredDevice("sriov", device, options["state"], options["if_present"], sriov=body)
 
 
-def work_queues_wish(node: Node, options: Options) -> DeviceWish:
+def work_queues_wish(node: Node, options: Options) -> DesiredDevice:
     family, devices = (
         options["family"],
         tuple(sorted({spelled(one) for one in options["devices"] or () if one.strip()})),
@@ -60,16 +60,16 @@ def work_queues_wish(node: Node, options: Options) -> DeviceWish:
     if options["state"] == "absent":
         source, template = "", ""
     body = WorkQueues(family, template if isinstance(template, str) else json.dumps(template), source, devices)
-    return DeviceWish(
+    return DesiredDevice(
         "work_queues", " ".join([family, *devices]), options["state"], options["if_present"], work_queues=body
     )
 
 
-def _describe(node: Node, address: str, wish: DeviceWish) -> dict[str, Any]:
+def _describe(node: Node, address: str, desired: DesiredDevice) -> dict[str, Any]:
     def function(at: str) -> dict[str, Any]:
         return {"address": at, "driver": pci.driver_of(node, at)}
 
-    if wish.sriov:
+    if desired.sriov:
         return {**function(address), "vfs": [function(vf) for vf in pci.vfs_of(node, address)]}
     queues = Queues.at(node, address)
     return {**function(address), "name": queues.name if queues else "", "queues": queues.enabled() if queues else []}

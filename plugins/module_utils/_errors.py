@@ -1,7 +1,8 @@
-"""The one family of errors that a face turns into a task's failure."""
+"""The one family of errors that an action or a module turns into a task's failure."""
 
 from __future__ import annotations
 
+import os
 import re
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -18,3 +19,10 @@ class KmodError(Exception):
 
 class StuckKernelError(KmodError):
     """A load or unload hung or oopsed, so only a reboot makes the kernel trustworthy again."""
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        folder = os.path.dirname(str(error.filename or ""))
+        return error.strerror + (f" in {folder}" if folder else "")
+    return str(error) if isinstance(error, KmodError) else f"{type(error).__name__}: {error}"

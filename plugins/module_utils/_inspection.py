@@ -6,16 +6,16 @@ import time
 from typing import Any, Dict, Tuple
 
 from ._bytecode import ROOT_VARIABLE
+from ._checks.ignored_settings import warnings_of
 from ._codec import encode
+from ._commands.cli import this_node
 from ._devices.facts import gather_facts
-from ._drivers import layout
-from ._drivers.cli import this_node
-from ._drivers.ignored_settings import warnings_of
-from ._drivers.lock import locked
-from ._drivers.observed import Observed, observe
 from ._errors import KmodError
 from ._kernel.loaded import loaded_names
 from ._kernel.node import DEFAULT_TIMEOUT, Node
+from ._observe.observed import Observed, observe
+from ._store import layout
+from ._store.lock import locked
 
 _BOOT_PATIENCE = 600
 # The controller's calls that must not be ended half way.

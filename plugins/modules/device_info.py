@@ -87,8 +87,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._bytecode import ROOT_VARIABLE
 from ..module_utils._codec import encode
+from ..module_utils._devices.desired import GpuSettings
 from ..module_utils._devices.discovery import discover
-from ..module_utils._devices.wishes import GpuSettings
 from ..module_utils._kernel.node import Node
 
 OPTIONS = ("gpu_memory_reserved", "gpu_memory_override", "gpu_pci_grouping_level")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ansible_collections.baremetal.kmod.plugins.module_utils._codec import dumps
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.link import CutShortError, UnreachableError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.link import CutShortError, UnreachableError
 
 from tests.lab import drivers
 

@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.link import UnreachableError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.link import UnreachableError
 
 from tests.guests.direct import device, modules, nic
 from tests.lab.host import wait_until

@@ -2,9 +2,9 @@ import pytest
 
 from tests.lab.cluster import Cluster
 from tests.lab.registry import Registry
+from tests.support.build_lab import Yard
 from tests.support.rig import Rig
 from tests.support.workloads import least_kubeconfig
-from tests.support.yard import Yard
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import connection
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api import connection
 from jinja2 import StrictUndefined
 from jinja2.nativetypes import NativeEnvironment
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -19,11 +19,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tests.lab import awx_collection, playbook
 from tests.lab.host import ROOT, wait_until
 from tests.support.awx import EXAMPLE, Job, cluster_credential, slice_variables
+from tests.support.cluster_watcher import Lookout
+from tests.support.fake_kubelet import READY, VERSION, Stagehand
 from tests.support.fleet_rig import FleetRig
-from tests.support.lookout import Lookout
 from tests.support.machine import KERNEL
 from tests.support.rig import Rig
-from tests.support.stagehand import READY, VERSION, Stagehand
 from tests.support.workloads import PLUGIN
 
 SLICES = ("ad", "b", "c")

@@ -15,17 +15,17 @@ import yaml
 from ansible_collections.baremetal.kmod.plugins.module_utils._codec import fingerprint
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import ImageNotFoundError
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.signing import Keys, examine
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import BuildFailedError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildFailedError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import Keys, examine
 
 from tests.lab import build_images, debian, playbook
 from tests.lab.host import wait_until
 from tests.lab.registry import Registry
 from tests.support import keys
+from tests.support.build_lab import Yard
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL, NEXT_KERNEL, Machine
 from tests.support.rig import Rig, write_tree
-from tests.support.yard import Yard
 
 PASSWORD = "correct-horse-battery"
 DOCKERFILE = """\
@@ -342,9 +342,9 @@ def test_a_tag_is_not_built_over_for_another_kernel_or_from_other_inputs_in_one_
 
 
 def test_an_image_that_is_not_pushed_can_still_be_read(yard):
-    workshop, spec = yard.workshop(yard.entry())
-    made = workshop.ensure(spec.drivers[0], KERNEL, "x86_64", push=False)
-    payload = workshop.images.payload(made.source, KERNEL, "x86_64", ["lab_solo"])
+    image_builder, spec = yard.image_builder(yard.entry())
+    made = image_builder.ensure(spec.drivers[0], KERNEL, "x86_64", push=False)
+    payload = image_builder.images.payload(made.source, KERNEL, "x86_64", ["lab_solo"])
     assert (payload.modules["lab_solo"].build_id, made.changed, yard.tags()) == (solo("v1"), False, [])
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import BuildFailedError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildFailedError
 
 from tests.lab.host import wait_until
 from tests.support import keys

@@ -16,11 +16,11 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bund
 from tests.lab import playbook
 from tests.lab.host import free_port
 from tests.lab.registry import Registry
+from tests.support.fake_kubelet import READY, Stagehand
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL, NEXT_KERNEL, Machine
 from tests.support.rig import Rig, write_tree
 from tests.support.site import apply_at, make_bundle
-from tests.support.stagehand import READY, Stagehand
 from tests.support.workloads import PLUGIN
 
 PASSWORD = "correct-horse-battery"

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.module_utils._drivers import housekeeping
+from ansible_collections.baremetal.kmod.plugins.module_utils._commands import maintenance
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
@@ -104,7 +104,7 @@ def test_a_kill_during_recovery_is_recovered_from_too(tmp_path):
         fault = Fault("kill", point)
         with fault.armed(rig):
             rig.apply()
-        housekeeping.mend(rig.machine.node())
+        maintenance.recover(rig.machine.node())
         assert whole_state(rig) == "v1", point
         if not fault.fired:
             break

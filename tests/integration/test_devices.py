@@ -4,15 +4,15 @@ import json
 import shutil
 import subprocess
 
-from ansible_collections.baremetal.kmod.plugins.module_utils._drivers import layout
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.node import Result
+from ansible_collections.baremetal.kmod.plugins.module_utils._store import layout
 
 from tests.lab import playbook
 from tests.support import bus, sysfs
 from tests.support.machine import Machine
 from tests.support.preparer import Preparer
 from tests.support.rig import Rig
-from tests.unit.devices.test_work_queues import SHARED, queues
+from tests.unit.module_utils.devices.test_work_queues import SHARED, queues
 
 
 def test_the_modules_prepare_and_discover_and_the_installed_runtime_does_it_again_at_boot(tmp_path):
@@ -72,7 +72,7 @@ def test_the_real_accel_config_takes_our_commands_and_leaves_what_we_call_right(
         return Result(0, "")
 
     machine.programs["accel-config"] = accel_config
-    for wishes in ((queues(), queues(family="iaa", name="iaa")), (queues(SHARED.replace("5000", "8192")),)):
-        assert devices.succeed(*wishes).steps
-        assert devices.succeed(*wishes).steps == []
+    for desired_devices in ((queues(), queues(family="iaa", name="iaa")), (queues(SHARED.replace("5000", "8192")),)):
+        assert devices.succeed(*desired_devices).steps
+        assert devices.succeed(*desired_devices).steps == []
     assert sysfs.queues(machine) == {"wq10.0": "a,]10", "wq10.5": "b//", **{f"wq11.{n}": f"iax11{n}" for n in range(4)}}

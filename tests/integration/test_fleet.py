@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.client import PAGE_SIZE
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api.client import PAGE_SIZE
 
 from tests.lab import playbook
 from tests.lab.host import free_port

@@ -13,10 +13,10 @@ import pytest
 import yaml
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _report, _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply import apply
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.options import Options
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import Settings, Workshop
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.spokes import for_cluster
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.job import apply
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.options import Options
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildSettings, ImageBuilder
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.read.spokes import for_cluster
 
 from tests.lab import playbook
 from tests.lab.cluster import Cluster
@@ -93,9 +93,9 @@ class Hub:
                 Options(name, **options),
                 Images(self.folder / cache, refresh=options.get("refresh", False)),
             )
-            settings = Settings(run_folder, chosen.dry, managed, builder, "example.com/buildah:1")
-            workshop = Workshop(spec, images, lambda: spoke, settings, lambda: hub)
-            return apply(spec, chosen, self.rigs[name].link, images, lambda: spoke, workshop=workshop)[0]
+            settings = BuildSettings(run_folder, chosen.dry, managed, builder, "example.com/buildah:1")
+            image_builder = ImageBuilder(spec, images, lambda: spoke, settings, lambda: hub)
+            return apply(spec, chosen, self.rigs[name].link, images, lambda: spoke, image_builder=image_builder)[0]
 
         return host
 

@@ -8,18 +8,18 @@ import pytest
 import yaml
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building import Order
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.signing import Keys
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import BuildFailedError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building import BuildRequest
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildFailedError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import Keys
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
 from tests.integration.test_node_pull import ORIGIN, through, with_tool
 from tests.lab.registry import Registry
+from tests.support.build_lab import Yard
 from tests.support.keys import pair, signer
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL
 from tests.support.rig import write_tree
-from tests.support.yard import Yard
 
 
 def runs(rig, build):
@@ -75,7 +75,7 @@ def test_a_key_that_looks_like_a_path_is_not_quoted_as_one(mangled, search):
 def test_an_argument_that_no_program_can_be_given_is_refused(tmp_path):
     for value in ("a\0b", "\udcff"):
         with pytest.raises(KmodError, match="the build argument 'A' holds a NUL, or bytes that are not UTF-8"):
-            Order(KERNEL, "x86_64", "FROM scratch\n", args={"A": value}).write(tmp_path)
+            BuildRequest(KERNEL, "x86_64", "FROM scratch\n", args={"A": value}).write(tmp_path)
 
 
 def test_neither_the_logins_nor_the_cache_are_part_of_a_source(yard):

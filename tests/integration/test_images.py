@@ -14,11 +14,20 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._errors import Kmod
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import ImageNotFoundError, Images
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.cache import Cache
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.errors import RegistryDownError
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import RegistryTLS, Source
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import RegistryTLS, Source
 
 from tests.lab.registry import Registry, write_layout
 from tests.support.kofiles import build_id, make_ko
-from tests.unit.images.samples import FOLDER, KERNEL, MODULES, Link, delivered, hard_link, tar, write_folder
+from tests.unit.plugin_utils.images.samples import (
+    FOLDER,
+    KERNEL,
+    MODULES,
+    Link,
+    delivered,
+    hard_link,
+    tar,
+    write_folder,
+)
 
 HTTP = RegistryTLS(insecure=True)
 V1, V2 = build_id("nic"), build_id("nic", build="v2")

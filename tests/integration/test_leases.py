@@ -4,15 +4,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _waiting
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import leases
+from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import leases
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import waiting
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 
 
 @pytest.fixture
 def client(kubeconfig, monkeypatch):
-    monkeypatch.setattr(_waiting, "PACE", 0.05)
+    monkeypatch.setattr(waiting, "PACE", 0.05)
     return _cluster.connect({"kubeconfig": str(kubeconfig)}, {}, [])
 
 

@@ -15,14 +15,14 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._errors import Kmod
 from ansible_collections.baremetal.kmod.plugins.module_utils._runtimes.logins import login_for
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import builders
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import RegistryTLS, Source
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import builders
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import RegistryTLS, Source
 
 from tests.lab.host import wait_until
 from tests.lab.registry import Registry
 from tests.support.kofiles import make_ko
 from tests.support.proxy import Proxy
-from tests.unit.images.samples import KERNEL, MODULES, tar
+from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, tar
 
 PASSWORD = "correct-horse"
 RIGHT, WRONG = ({"auth": base64.b64encode(f"ops:{word}".encode()).decode()} for word in (PASSWORD, "wrong"))

@@ -18,9 +18,9 @@ from pathlib import Path
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import client as client_module
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import connection
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import ClusterNode, Taint
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api import client as client_module
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api import connection
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.cluster_node import ClusterNode, Taint
 
 from tests.lab import playbook
 from tests.lab.cluster import Cluster

@@ -6,10 +6,10 @@ import re
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.bundling import Gatherer, write_bundles
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildTarget
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.job import stock
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.bundle.job import Gatherer, write_bundles
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.preflight import Demands, Preflight
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import Target
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop.stocking import stock
 
 from tests.support.machine import KERNEL, NEXT_KERNEL
 from tests.support.proxy import Proxy
@@ -41,9 +41,9 @@ def nic(proxy, tag="$KERNEL_FULL_VERSION"):
 
 
 def bundle(yard, entry, installed, cache):
-    workshop, spec = yard.workshop(entry, cache=cache)
-    targets = [Target(spec.drivers[0], kernel, "x86_64", kernel == KERNEL) for kernel in (KERNEL, installed)]
-    gatherer, parts = Gatherer(spec, workshop), yard.folder / f"parts-{cache}"
+    image_builder, spec = yard.image_builder(entry, cache=cache)
+    targets = [BuildTarget(spec.drivers[0], kernel, "x86_64", kernel == KERNEL) for kernel in (KERNEL, installed)]
+    gatherer, parts = Gatherer(spec, image_builder), yard.folder / f"parts-{cache}"
     gatherer.gather(targets, yard.folder / "drivers.tar", "edge", parts)
     write_bundles(parts, yard.folder / "work", dry=False)
     return gatherer.warnings
@@ -85,14 +85,14 @@ def test_staging_tells_of_the_outage(yard, proxy, rig):
 @pytest.mark.parametrize(("fault", "at"), [("cut", "/blobs/"), (404, "/v2/"), (503, "/manifests/")])
 def test_preflight_blames_the_registry(yard, proxy, fault, at):
     proxy.fault, proxy.at = fault, at
-    workshop, spec = yard.workshop(nic(proxy))
-    (cell,) = Preflight(spec, workshop, Demands()).of_kernels([KERNEL]).matrix.cells
+    image_builder, spec = yard.image_builder(nic(proxy))
+    (cell,) = Preflight(spec, image_builder, Demands()).of_kernels([KERNEL]).matrix.cells
     assert (cell.state, cell.check) == ("failed", "registry"), cell.reason
 
 
 def test_a_proxy_that_answers_404_to_everything_starts_no_build(yard, proxy):
     proxy.fault, proxy.at = 404, "/v2/"
-    workshop, spec = yard.workshop(yard.entry(image=f"{proxy.address}/nic:{KERNEL}"))
-    found = stock(workshop, [Target(spec.drivers[0], KERNEL, "x86_64")], skip_unmapped=False)
+    image_builder, spec = yard.image_builder(yard.entry(image=f"{proxy.address}/nic:{KERNEL}"))
+    found = stock(image_builder, [BuildTarget(spec.drivers[0], KERNEL, "x86_64")], skip_unmapped=False)
     assert (found.rows[0]["state"], yard.builds) == ("failed", [])
     assert "the registry is unreachable" in found.errors[0]

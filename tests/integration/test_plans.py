@@ -4,16 +4,16 @@ import re
 import threading
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.plugin_utils import _telling
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images, skopeo
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import RegistryTLS, Source
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import progress
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import RegistryTLS, Source
 
 from tests.integration import test_rollout
 from tests.lab import playbook
 from tests.lab.registry import Registry
+from tests.support.fake_kubelet import RESOURCE
 from tests.support.machine import KERNEL
 from tests.support.rig import write_tree
-from tests.support.stagehand import RESOURCE
 
 fleet, kubeconfig, stage = test_rollout.fleet, test_rollout.kubeconfig, test_rollout.stage
 
@@ -47,7 +47,7 @@ def test_a_rollouts_plan_names_the_pods_that_it_then_evicts(cluster, fleet, stag
 
 
 def test_a_slow_drain_names_the_pod_that_it_waits_for(fleet, stage, monkeypatch):
-    monkeypatch.setattr(_telling, "EVERY", 0.1)
+    monkeypatch.setattr(progress, "EVERY", 0.1)
     stage.add_pod("user", "a", resource=RESOURCE)
     stage.slow.add("user")
 
@@ -82,11 +82,11 @@ def test_a_slow_pull_tells_how_much_has_come_and_a_quick_one_says_nothing(tmp_pa
     with Registry(tmp_path / "registry") as registry:
         registry.push(write_tree(tmp_path / "v1", "v1"), "nic:v1")
         source = Source(image=f"{registry.address}/nic:v1", tls=RegistryTLS(insecure=True))
-        monkeypatch.setattr(_telling, "FIRST", 600)
-        monkeypatch.setattr(_telling, "EVERY", 600)
+        monkeypatch.setattr(progress, "FIRST", 600)
+        monkeypatch.setattr(progress, "EVERY", 600)
         Images(tmp_path / "quick", say=say).payload(source, KERNEL, "x86_64", ["lab_nic"])
         assert said == []
-        monkeypatch.setattr(_telling, "EVERY", 0.1)
+        monkeypatch.setattr(progress, "EVERY", 0.1)
         monkeypatch.setattr(skopeo, "copy", slow_copy)
         Images(tmp_path / "slow", say=say).payload(source, KERNEL, "x86_64", ["lab_nic"])
     assert any(re.fullmatch(rf"{source.image} has been downloading for \d+ s: \d+ MiB so far", line) for line in said)

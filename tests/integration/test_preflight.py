@@ -8,9 +8,9 @@ import pytest
 import yaml
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildSettings, ImageBuilder
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import Keys
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.preflight import Demands, Preflight
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.signing import Keys
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import Settings, Workshop
 
 from tests.lab import playbook
 from tests.lab.host import free_port
@@ -38,8 +38,8 @@ def registry(tmp_path_factory):
 def check(tmp_path):
     def check(*entries, kernels=(KERNEL,), machine=None, manifests=None, settings=None, **demands):
         spec = _spec.load(manifests, list(entries), None, [tmp_path])
-        run = Settings(Path(tempfile.mkdtemp(dir=tmp_path)), **(settings or {}))
-        job = Preflight(spec, Workshop(spec, Images(tmp_path / "cache"), lambda: None, run), Demands(**demands))
+        run = BuildSettings(Path(tempfile.mkdtemp(dir=tmp_path)), **(settings or {}))
+        job = Preflight(spec, ImageBuilder(spec, Images(tmp_path / "cache"), lambda: None, run), Demands(**demands))
         found = job.of_host(DirectLink(machine), lambda: None, "edge", {}) if machine else job.of_kernels(list(kernels))
         return found.matrix.cells
 

@@ -4,13 +4,13 @@ import os
 import shutil
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._matrix import Cell, Matrix
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._outcome import (
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.outcome import (
     BuildSummary,
     DriverOutcome,
     Outcome,
-    RebootOutlook,
+    RebootSafety,
 )
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.preflight import Cell, Matrix
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._report import write
 from selenium import webdriver
 from selenium.webdriver.support.select import Select
@@ -30,7 +30,7 @@ def node(number):
     if number in (2, 500):
         ice = DriverOutcome("ice", "net", "rolled-back", True, NEW, OLD, failed=True, message=f"init failed {MARKUP}")
     others = tuple(DriverOutcome(name, "default", "loaded", True, OLD, OLD) for name in ("amdgpu", "zfs"))
-    reboot = RebootOutlook(False, reasons=("zfs has no build for 6.13",)) if number == 3 else RebootOutlook(True)
+    reboot = RebootSafety(False, reasons=("zfs has no build for 6.13",)) if number == 3 else RebootSafety(True)
     return Outcome(host, host, kernel=kernel, failed=ice.failed, drivers=(ice, *others), reboot=reboot)
 
 

@@ -4,13 +4,14 @@ import shutil
 import socket
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _waiting
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import client as api
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.cordons import ROLLOUT_KEY
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import admission, phases
+from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api import client as api
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node.cordons import ROLLOUT_KEY
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import phases, scheduler
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import waiting
 
+from tests.support.fake_kubelet import PODS, READY, RESOURCE, VERSION, Stagehand
 from tests.support.fleet_rig import FleetRig, results
-from tests.support.stagehand import PODS, READY, RESOURCE, VERSION, Stagehand
 from tests.support.workloads import least_kubeconfig
 
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
@@ -30,7 +31,7 @@ def kubeconfig(cluster):
 
 @pytest.fixture
 def fleet(kubeconfig, tmp_path, monkeypatch):
-    for module in (_waiting, admission):
+    for module in (waiting, scheduler):
         monkeypatch.setattr(module, "PACE", 0.1)
     client = _cluster.connect({"kubeconfig": str(kubeconfig), "api_timeout": 1}, {}, [])
     fleet = FleetRig(tmp_path, "ab", lambda: client)

@@ -8,8 +8,8 @@ import pytest
 
 from tests.lab import playbook
 from tests.lab.host import wait_until
+from tests.support.fake_kubelet import READY, RESOURCE, VERSION, Stagehand
 from tests.support.rig import Rig
-from tests.support.stagehand import READY, RESOURCE, VERSION, Stagehand
 
 PLUGIN = {"container": {"image": "example.com/plugin:1"}}
 

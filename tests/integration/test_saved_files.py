@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.unit.cluster.test_settings import kubeconfig
 from tests.unit.files.test_saved import WAYS, vaulted
-from tests.unit.spec.inputs import MANIFEST, module
+from tests.unit.plugin_utils.cluster.test_settings import kubeconfig
+from tests.unit.plugin_utils.spec.inputs import MANIFEST, module
 
 
 class OneModule(BaseHTTPRequestHandler):

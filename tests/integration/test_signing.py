@@ -9,8 +9,8 @@ import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.signing import examine
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import Source
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import examine
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source
 
 from tests.lab import debian, playbook, secure_boot
 from tests.lab.host import call
@@ -19,7 +19,7 @@ from tests.support.keys import pair, signer
 from tests.support.kofiles import build_id, make_ko
 from tests.support.machine import Machine
 from tests.support.rig import write_tree
-from tests.unit.images.samples import KERNEL, MODULES, delivered, tar
+from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, delivered, tar
 
 OURS, NIC = pair(), make_ko("nic")
 PIN, URI = "pin-8642", "pkcs11:token=fleet;object=modules"

@@ -5,18 +5,24 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _waiting
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import cordons, shares
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merging import Account, give_account
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import admission, sharing, turn
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.slicing import Slicing
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import Settings, module_run, reconcile
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._outcome import Outcome
+from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import shares
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import cordons
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merged_report import Account, give_account
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import scheduler, sharing, turn
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.slices import Slicing
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import (
+    WorkloadSettings,
+    module_run,
+    reconcile,
+)
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import waiting
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.outcome import Outcome
 
 from tests.lab.host import wait_until
+from tests.support.cluster_watcher import Lookout
+from tests.support.fake_kubelet import READY, VERSION
 from tests.support.fleet_rig import FleetRig, results
-from tests.support.lookout import Lookout
-from tests.support.stagehand import READY, VERSION
 from tests.support.workloads import PREFIX, Site
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
@@ -24,7 +30,7 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 
 @pytest.fixture
 def fleet(cluster, kubeconfig, tmp_path, monkeypatch):
-    for module, pace in ((_waiting, "PACE"), (admission, "PACE"), (admission, "_QUEUE_PACE"), (sharing, "_FRESH_FOR")):
+    for module, pace in ((waiting, "PACE"), (scheduler, "PACE"), (scheduler, "_QUEUE_PACE"), (sharing, "_FRESH_FOR")):
         monkeypatch.setattr(module, pace, 0.05)
     client = _cluster.connect({"kubeconfig": str(kubeconfig)}, {}, [])
     fleet = FleetRig(tmp_path, "abcdef", lambda: client)
@@ -165,11 +171,11 @@ def test_a_failure_in_one_run_rolls_back_another_that_had_no_node_left(fleet, po
 
 def test_a_cancelled_slice_stops_the_others_without_a_rollback_and_can_be_run_again(fleet, monkeypatch):
     def cancelled():
-        raise _waiting.InterruptError("the run was interrupted")
+        raise waiting.InterruptError("the run was interrupted")
 
     settings = {"slice_of": "one", "roll_back": True}
     with monkeypatch.context() as patch:
-        patch.setattr(admission, "check_interrupt", cancelled)
+        patch.setattr(scheduler, "check_interrupt", cancelled)
         fleet.roll(fleet.nic("v2"), only="a", **settings)
     assert "the run was interrupted" in fleet.roll(fleet.nic("v2"), only="b", **settings)["b"].message
     assert [fleet.roll(fleet.nic("v2"), only=name, **settings)[name].rollout for name in "ab"] == ["updated"] * 2
@@ -236,7 +242,7 @@ class TestRecords:
     def overlap(self, site, monkeypatch, first, second):
         def run(hosts):
             _cluster.sync_nodes(site.client, [host.outcome for host in hosts], PREFIX, False)
-            assert reconcile(site.client, hosts, Settings(timeout=0), (), self.slicing).hosts == {}
+            assert reconcile(site.client, hosts, WorkloadSettings(timeout=0), (), self.slicing).hosts == {}
 
         watch, once = module_run.ModuleRun.watch, threading.Lock()
 

@@ -8,7 +8,7 @@ import json
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.client import OutageError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api.client import OutageError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import watch
 
 from tests.support.workloads import PLUGIN, PREFIX, Site, find, least_kubeconfig

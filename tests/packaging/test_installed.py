@@ -10,7 +10,7 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.baremetal.kmod.plugins.module_utils._drivers import layout
+from ansible_collections.baremetal.kmod.plugins.module_utils._store import layout
 
 from tests.lab import pythons
 from tests.packaging.controllers import NEWEST_PYTHON

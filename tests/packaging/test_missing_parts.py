@@ -27,9 +27,9 @@ def lacking(controller, folder, hidden):
     return {"PYTHONPATH": str(folder / "site"), "PATH": str(folder / "bin")}
 
 
-def apply(controller, folder, rigs, wishes, hidden):
+def apply(controller, folder, rigs, desired_drivers, hidden):
     """Each host's error."""
-    hosts = {name: {**rigs[name].machine.host_variables(), **variables} for name, variables in wishes.items()}
+    hosts = {name: {**rigs[name].machine.host_variables(), **variables} for name, variables in desired_drivers.items()}
     words = ("-e", "kernel_modules_report=report.json", "--forks=2")
     _, said = controller.play("baremetal.kmod.apply", folder, hosts, *words, env=lacking(controller, folder, hidden))
     assert "Traceback" not in said and (folder / "report.json").exists(), said
@@ -44,7 +44,7 @@ def test_with_none_of_them_a_folder_loads_and_each_feature_says_what_to_install(
     rigs = {name: Rig(tmp_path / name) for name in ("plain", "kubernetes", "jmespath", "re2", "zstandard", "skopeo")}
     nic = rigs["plain"].nic("v1")
     (tmp_path / "nic.tar.zst").write_bytes(b"\x28\xb5\x2f\xfd" + bytes(100))
-    wishes = {
+    desired_drivers = {
         "plain": driver(nic),
         "kubernetes": driver(nic, kernel_modules_kubeconfig=cluster.kubeconfig),
         "jmespath": driver({**nic, "hardware": "pci"}),
@@ -52,7 +52,7 @@ def test_with_none_of_them_a_folder_loads_and_each_feature_says_what_to_install(
         "zstandard": driver({**nic, "path": "nic.tar.zst"}),
         "skopeo": driver({"name": "lab_nic", "image": "127.0.0.1:1/nic:1"}),
     }
-    errors = apply(oldest, tmp_path, rigs, wishes, LIBRARIES + PROGRAMS)
+    errors = apply(oldest, tmp_path, rigs, desired_drivers, LIBRARIES + PROGRAMS)
     assert [name for name, rig in rigs.items() if "lab_nic" in rig.machine.modules] == ["plain"], errors
     assert not errors.pop("plain")
     for name, error in errors.items():
@@ -75,14 +75,14 @@ def test_building_and_signing_say_what_to_install(age, request, tmp_path):
         entry = {"name": "lab_nic", "image": f"{registry.address}/nic:{KERNEL}", "registry_tls": plain}
         sign = {"unsigned_image": f"{registry.address}/unsigned:1", "unsigned_image_registry_tls": plain}
         build = {"dockerfile": "Dockerfile"}
-        wishes = {
+        desired_drivers = {
             "cryptography": driver({**entry, "sign": {**sign, "key": "key", "cert": "cert"}}),
             "buildah": driver({**entry, "image": f"{entry['image']}-here", "build": build}),
             "builder": driver(
                 {**entry, "image": f"{entry['image']}-there", "build": build}, kernel_modules_builder="buildah"
             ),
         }
-        errors = apply(request.getfixturevalue(age), tmp_path, rigs, wishes, ("cryptography", "buildah"))
+        errors = apply(request.getfixturevalue(age), tmp_path, rigs, desired_drivers, ("cryptography", "buildah"))
     for name, error in errors.items():
         advice = "pip install cryptography" if name == "cryptography" else "install the buildah package"
         assert advice in error and "\n" not in error, error

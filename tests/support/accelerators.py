@@ -5,9 +5,13 @@ import json
 from dataclasses import dataclass
 
 import yaml
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.accelerators import ClusterRun, HostRun, Order
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.link import UnreachableError
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import Settings
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.accelerators import (
+    AcceleratorRequest,
+    ClusterRun,
+    HostRun,
+)
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.link import UnreachableError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import WorkloadSettings
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators import load_accelerators
 
 from tests.support.machine import Machine
@@ -65,8 +69,11 @@ class Done:
 
 def run(links, wanted, client=None, settings=None, between=None, **order):
     """`between` is called once the way is made, before any device is changed."""
-    settings = Settings(**{"timeout": 0, **(settings or {})})
-    runs = {name: HostRun(Order(name, name, wanted, **order), link, lambda: client) for name, link in links.items()}
+    settings = WorkloadSettings(**{"timeout": 0, **(settings or {})})
+    runs = {
+        name: HostRun(AcceleratorRequest(name, name, wanted, **order), link, lambda: client)
+        for name, link in links.items()
+    }
     hosts = {name: each.survey() for name, each in runs.items()}
     phases = []
 

@@ -1,8 +1,11 @@
 """The node's agent on a fake machine."""
 
-from ansible_collections.baremetal.kmod.plugins.module_utils._drivers.agent_run import Tick
+from ansible_collections.baremetal.kmod.plugins.module_utils._commands.agent import Tick
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.node import Result
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.node_agent import AGENT_OPTIONS, requested_agent
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.node_agent import (
+    AGENT_OPTIONS,
+    requested_agent,
+)
 
 
 def agent(state="present", **arguments):

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply import apply
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.options import Options
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.job import apply
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.options import Options
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.board import Board
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.phases import Rollout
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.policy import RolloutPolicy
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.sharing import SharedBudget
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.turn import Turn
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.slicing import slicing_from
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.slices import slicing_from
 
 from tests.support.rig import Rig
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.signing import modules, pkcs7
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.lookup import Lookup
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.signing import Keys, Signer
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import Keys, Signer
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.data_objects import DataObjects
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -58,4 +58,4 @@ def signer(sign=None, manifests=None, **keys):
     """For a native entry's `sign` block. Keywords are the fields of `Keys`."""
     spec = _spec.load(manifests, [{"name": "nic", "image": "example.com/nic:1", "sign": sign or {}}], None, [])
     resolved = _spec.resolve(spec.drivers[0], KERNEL)
-    return Signer(resolved.sign, "default", Lookup(spec, lambda: None), Keys(**keys))
+    return Signer(resolved.sign, "default", DataObjects(spec, lambda: None), Keys(**keys))

@@ -96,7 +96,7 @@ class Machine:
     def boot(self, kernel=None, coldplug=()):
         """A reboot as systemd runs it. `coldplug` are the modules that udev asks for. Gives what our units said."""
         # Not at the top, since this file also runs as each of the machine's programs.
-        from ansible_collections.baremetal.kmod.plugins.module_utils._drivers.boot import Boot
+        from ansible_collections.baremetal.kmod.plugins.module_utils._commands.boot import Boot
 
         self.power_on(kernel)
         stages = Boot(self.node())

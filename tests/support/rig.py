@@ -8,8 +8,8 @@ from ansible_collections.baremetal.kmod.plugins.module_utils import _agent
 from ansible_collections.baremetal.kmod.plugins.module_utils._codec import decode, dumps
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply import apply
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.options import Options
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.job import apply
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.options import Options
 
 from tests.support.kofiles import make_ko
 from tests.support.machine import KERNEL, NEXT_KERNEL, Machine

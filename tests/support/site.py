@@ -4,12 +4,16 @@ import tempfile
 from pathlib import Path
 
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._faces.bundles import as_input
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.bundles import as_input
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply import apply
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.bundling import Gatherer, write_bundles
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.options import Options
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import Settings, Workshop, listed_targets
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.job import apply
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.options import Options
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import (
+    BuildSettings,
+    ImageBuilder,
+    listed_targets,
+)
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.bundle.job import Gatherer, write_bundles
 
 from tests.support.machine import KERNEL
 
@@ -21,8 +25,8 @@ def make_bundle(path, *hosts, unmapped="fail", dry=False, policy=None):
         for number, (given, kernels) in enumerate(hosts):
             spec = given if isinstance(given, _spec.Spec) else _spec.load(None, given, None, [path.parent])
             images = Images(run / "cache", signature_policy=policy)
-            workshop = Workshop(spec, images, lambda: None, Settings(run / "workshop", dry=dry))
-            gatherer = Gatherer(spec, workshop, unmapped)
+            image_builder = ImageBuilder(spec, images, lambda: None, BuildSettings(run / "workshop", dry=dry))
+            gatherer = Gatherer(spec, image_builder, unmapped)
             gatherer.gather(listed_targets(spec, kernels), path, f"host{number}", run / "parts")
         (written,) = write_bundles(run / "parts", run / "work", dry)
     return written

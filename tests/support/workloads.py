@@ -8,8 +8,12 @@ from pathlib import Path
 
 import yaml
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import HostInput, Settings, reconcile
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._outcome import BuildSummary, DriverOutcome, Outcome
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import (
+    HostInput,
+    WorkloadSettings,
+    reconcile,
+)
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.outcome import BuildSummary, DriverOutcome, Outcome
 
 from tests.lab.host import wait_until
 
@@ -94,7 +98,7 @@ class Site:
         return HostInput(node, node, drivers, state, outcome)
 
     def run(self, *hosts, earlier=(), **settings):
-        settings = Settings(**{"timeout": 0, **settings})
+        settings = WorkloadSettings(**{"timeout": 0, **settings})
         if not settings.dry_run:
             _cluster.sync_nodes(self.client, [host.outcome for host in hosts if host.outcome], settings.prefix, False)
         return reconcile(self.client, hosts, settings, [(node,) for node in earlier])

@@ -13,14 +13,14 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import CLU
 from tests.lab.host import ROOT
 from tests.unit.manual.pages import ROLES
 
-FACES = ("modules", "action", "filter", "doc_fragments", "plugin_utils._faces")
+ANSIBLE = ("modules", "action", "filter", "doc_fragments", "plugin_utils._ansible")
 FOUR = tuple(f"plugin_utils.{name}" for name in ("_spec", "_images", "_cluster", "_report"))
 TABLE = re.findall(r"^\| `module_utils/(\w+)`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
 NODE = tuple(f"module_utils.{name}" for name in TABLE)
 # Loose files beside the node's packages are its entry points, but for these, which all may use.
 GROUND = tuple(f"module_utils.{name}" for name in ("_errors", "_codec", "_bytecode"))
 # From the top down. A room imports itself and lower floors. A bare folder stands for its loose files.
-FLOORS = [FACES, ("plugin_utils._jobs",), FOUR, ("plugin_utils",), ("module_utils",), *zip(NODE), GROUND]
+FLOORS = [ANSIBLE, ("plugin_utils._jobs",), FOUR, ("plugin_utils._models",), ("module_utils",), *zip(NODE), GROUND]
 FLOOR_OF = {room: number for number, rooms in enumerate(FLOORS) for room in rooms}
 
 
@@ -33,14 +33,14 @@ def fault(importer, imported):
     room, (top, _, inside) = room_of(importer), imported.partition(".")
     if top == "plugins":
         other = room_of(inside)
-        allowed = other == room or FLOOR_OF[other] > FLOOR_OF[room] or {room, other} <= set(FACES)
+        allowed = other == room or FLOOR_OF[other] > FLOOR_OF[room] or {room, other} <= set(ANSIBLE)
         if room == "modules" and not other.startswith("module_utils"):
             return "a module runs on the node"
         return None if allowed else f"{room} is not above {other}"
     if top == "ansible_collections":
         return "our own code is imported by a relative name"
     if top == "ansible":
-        return None if room in FACES else "only faces know Ansible"
+        return None if room in ANSIBLE else "only plugins and _ansible know Ansible"
     if room.startswith(("module_utils", "modules")) and top not in sys.stdlib_module_names:
         return "node code has only the standard library"
     return None
@@ -74,14 +74,14 @@ def test_every_package_has_its_floor():
 @pytest.mark.parametrize(
     ("importer", "imported"),
     [
-        ("plugin_utils._jobs.apply", "plugins.plugin_utils._faces.link"),
+        ("plugin_utils._jobs.apply", "plugins.plugin_utils._ansible.link"),
         ("plugin_utils._spec.model", "plugins.plugin_utils._images.Images"),
         ("plugin_utils._models", "plugins.plugin_utils._spec"),
         ("plugin_utils._jobs.apply", "ansible.errors"),
-        ("module_utils._kernel.node", "plugins.module_utils._drivers.plan"),
-        ("module_utils._drivers.plan", "plugins.module_utils._agent"),
-        ("module_utils._drivers.plan", "yaml"),
-        ("modules.kmod_info", "plugins.plugin_utils._plain"),
+        ("module_utils._kernel.node", "plugins.module_utils._plan.plan"),
+        ("module_utils._plan.plan", "plugins.module_utils._agent"),
+        ("module_utils._plan.plan", "yaml"),
+        ("modules.kmod_info", "plugins.plugin_utils._models.plain"),
     ],
 )
 def test_an_import_against_the_grain_is_noticed(importer, imported):
@@ -99,6 +99,6 @@ def test_the_group_cluster_has_exactly_the_actions_that_take_the_clusters_option
 
 
 def test_the_roles_spec_asks_for_no_check_but_choices():
-    """The playbooks check it through `_faces/role_spec.py`, which knows no other."""
+    """The playbooks check it through `_ansible/role_spec.py`, which knows no other."""
     for name, option in ROLES["kernel_modules"].items():
         assert option["type"] in ("raw", "str") and not {"required", "options", "elements"} & set(option), name

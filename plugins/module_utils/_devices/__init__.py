@@ -1,0 +1,1 @@
+"""Hardware: facts, discovery, SR-IOV and work queues."""

@@ -6,9 +6,9 @@ from .._kernel.intree import InTree
 from .._kernel.loaded import loaded_names
 from .._kernel.node import Node
 from . import gpu, idxd, pci, sgx
-from .families import FAMILIES, Family
+from .desired import GpuSettings
+from .families import FAMILIES, HardwareFamily
 from .findings import Device, Discovery
-from .wishes import GpuSettings
 
 _USB = "/sys/bus/usb/devices"
 
@@ -67,7 +67,7 @@ def _of_pci(node: Node, family: str, function: pci.Function) -> Device:
     )
 
 
-def _of_usb(node: Node, name: str, family: Family) -> list[Device]:
+def _of_usb(node: Node, name: str, family: HardwareFamily) -> list[Device]:
     ports = node.names_in(_USB) if family.usb else []
     ids = {port: (node.read(f"{_USB}/{port}/idVendor"), node.read(f"{_USB}/{port}/idProduct")) for port in ports}
     return [Device(name, port, *pair) for port, pair in ids.items() if ":".join(pair) in family.usb]

@@ -15,7 +15,7 @@ class Need(NamedTuple):
     built_in: bool = False  # also counts when it is built into the kernel
 
 
-class Family(NamedTuple):
+class HardwareFamily(NamedTuple):
     label: str
     vendor: str = INTEL
     classes: tuple[str, ...] = ()  # of PCI; empty means any
@@ -29,15 +29,15 @@ class Family(NamedTuple):
 QAT_DEFAULT_IDS = ("37c8", "4940", "4942", "4944", "4946", "4948")
 
 FAMILIES = {
-    "gpu": Family(FEATURE_PREFIX + "gpu", classes=("0300", "0380"), needs=(Need(("i915", "xe"), True),)),
-    "qat": Family(
+    "gpu": HardwareFamily(FEATURE_PREFIX + "gpu", classes=("0300", "0380"), needs=(Need(("i915", "xe"), True),)),
+    "qat": HardwareFamily(
         FEATURE_PREFIX + "qat",
         classes=("0b40",),
         ids=QAT_DEFAULT_IDS,
         needs=(Need(("intel_qat",)), Need(("vfio_pci",), True)),
     ),
-    "sgx": Family(FEATURE_PREFIX + "sgx"),
-    "dsa": Family(
+    "sgx": HardwareFamily(FEATURE_PREFIX + "sgx"),
+    "dsa": HardwareFamily(
         FEATURE_PREFIX + "dsa",
         classes=("0880",),
         ids=("0b25", "11fb", "1212"),
@@ -45,7 +45,7 @@ FAMILIES = {
         driver="idxd",
         queue_device="dsa",
     ),
-    "iaa": Family(
+    "iaa": HardwareFamily(
         FEATURE_PREFIX + "iaa",
         classes=("0880",),
         ids=("0cfe", "1216"),
@@ -53,17 +53,19 @@ FAMILIES = {
         driver="idxd",
         queue_device="iax",
     ),
-    "dlb": Family(FEATURE_PREFIX + "dlb", classes=("0b40",), ids=("2710",), needs=(Need(("dlb2",)),), driver="dlb2"),
-    "fpga": Family(
+    "dlb": HardwareFamily(
+        FEATURE_PREFIX + "dlb", classes=("0b40",), ids=("2710",), needs=(Need(("dlb2",)),), driver="dlb2"
+    ),
+    "fpga": HardwareFamily(
         FEATURE_PREFIX + "fpga-arria10", classes=("1200",), ids=("09c4",), needs=(Need(("dfl_pci", "intel_fpga_pci")),)
     ),
-    "npu": Family(
+    "npu": HardwareFamily(
         FEATURE_PREFIX + "npu",
         classes=("1200",),
         ids=("7e4c", "643e", "ad1d", "7d1d", "b03e", "fd3e", "d71d"),
         needs=(Need(("intel_vpu",), True),),
     ),
-    "vpu": Family(FEATURE_PREFIX + "vpu", ids=("6240", "4fc0", "4fc1"), usb=("03e7:2485", "03e7:f63b")),
+    "vpu": HardwareFamily(FEATURE_PREFIX + "vpu", ids=("6240", "4fc0", "4fc1"), usb=("03e7:2485", "03e7:f63b")),
 }
 
 

@@ -7,8 +7,8 @@ from typing import Sequence
 
 from .._kernel.node import Node
 from . import pci
+from .desired import GpuSettings
 from .families import GPU_SERIES, INTEL
-from .wishes import GpuSettings
 
 PREFIX = "gpu.intel.com/"
 _DRM = "/sys/class/drm"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._errors import KmodError, StuckKernelError
 from .._kernel.node import Node
-from .families import Family
+from .families import HardwareFamily
 
 DEVICES = "/sys/bus/pci/devices"
 DRIVERS = "/sys/bus/pci/drivers"
@@ -30,7 +30,7 @@ class Function(NamedTuple):
     def identity(self) -> str:
         return f"{self.vendor}:{self.device}"
 
-    def is_of(self, family: Family) -> bool:
+    def is_of(self, family: HardwareFamily) -> bool:
         return (
             bool(family.ids or family.classes)
             and self.vendor == family.vendor

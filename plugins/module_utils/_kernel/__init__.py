@@ -1,0 +1,1 @@
+"""The running kernel: module files, sysfs, the network, and kmod's programs."""

@@ -24,7 +24,7 @@ _LONGEST_STRING = 1 << 16
 _MOST_SHARING = 16
 
 
-class Section(NamedTuple):
+class ElfSection(NamedTuple):
     name: str
     kind: int
     offset: int
@@ -65,13 +65,13 @@ class Elf:
         if self.end > len(data):
             raise KmodError("it is truncated")
         strings = _Strings(data[rows[names][4] : rows[names][4] + rows[names][5]])
-        self.sections = [Section(strings[row[0]], row[1], row[4], row[5], row[6]) for row in rows]
+        self.sections = [ElfSection(strings[row[0]], row[1], row[4], row[5], row[6]) for row in rows]
 
     def read(self, name: str) -> bytes:
         """The bytes of the section of that name; none if it is missing."""
         return next((self._content(section) for section in self.sections if section.name == name), b"")
 
-    def section(self, index: int) -> Section:
+    def section(self, index: int) -> ElfSection:
         if index >= len(self.sections):
             raise KmodError("it refers to an ELF section that it lacks")
         return self.sections[index]
@@ -93,7 +93,7 @@ class Elf:
         """The 32 bits that a symbol points to."""
         return self._unpack(self.order + "I", self.section(symbol.section).offset + symbol.value)[0]
 
-    def _content(self, section: Section) -> bytes:
+    def _content(self, section: ElfSection) -> bytes:
         return b"" if section.kind == _NO_BITS else self._data[section.offset : section.offset + section.size]
 
     def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:

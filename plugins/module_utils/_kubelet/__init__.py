@@ -1,0 +1,1 @@
+"""The API server, reached from the node with the kubelet's credential."""

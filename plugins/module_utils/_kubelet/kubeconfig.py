@@ -9,7 +9,7 @@ from typing import Any
 
 from .._errors import KmodError
 from .._kernel.node import Node
-from . import notation
+from . import yaml_subset
 
 USUAL_PATHS = (
     "/etc/kubernetes/kubelet.conf",
@@ -36,7 +36,7 @@ def find(node: Node, given: str) -> str | None:
 
 def read(node: Node, path: str) -> Credential:
     try:
-        return _credential(node, path, notation.parse(_file(node, path).decode(errors="replace")))
+        return _credential(node, path, yaml_subset.parse(_file(node, path).decode(errors="replace")))
     except ValueError as error:
         raise KmodError(f"cannot use the kubeconfig {path}: {error}") from None
 

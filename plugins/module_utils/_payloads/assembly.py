@@ -5,13 +5,13 @@ from __future__ import annotations
 import mmap
 from typing import Iterable, Iterator, NamedTuple
 
-from .._drivers.model import Blob, ModuleFile, Payload
 from .._errors import KmodError
 from .._kernel import kofile
 from .._kernel.names import is_module_name, is_safe_need, name_of_file, normalize
+from .._store.model import Blob, ModuleFile, Payload
 from . import limits
-from .selection import NoKernelFolderError, Selection, listed, select
-from .tree import Content, Node, NotInImageError, Request, Shelf
+from .selection import NoKernelFolderError, SelectedFiles, listed, select
+from .tree import BlobStore, FileTree, NotInImageError, PayloadRequest, TreeEntry
 
 _SEARCH_ORDER = {"updates": 0, "extra": 1}
 _VAULT = b"$ANSIBLE_VAULT;"
@@ -23,44 +23,48 @@ class _Module(NamedTuple):
     facts: kofile.KoFile
 
 
-def assemble(shelf: Shelf, content: Content, request: Request) -> Payload:
+def assemble(blob_store: BlobStore, content: FileTree, request: PayloadRequest) -> Payload:
     selection = select(content, request)
     files = list(selection.files().values())
     blobs = dict(zip(files, content.fetch(files)))
     firmware = {path: blobs[node] for path, node in sorted(selection.firmware.items())}
     for path, blob in firmware.items():
-        with shelf.path(blob).open("rb") as file:
+        with blob_store.path(blob).open("rb") as file:
             if file.read(len(_VAULT)) == _VAULT:
                 raise KmodError(f"the firmware file {path} is encrypted with Ansible Vault; decrypt it")
     if not request.modules:
         return Payload(firmware=firmware)
-    indexes = {name: _lines(shelf, blobs[node]) for name, node in selection.indexes.items()}
-    modules = _read_modules(shelf, selection, blobs, indexes.get("modules.dep", []))
+    indexes = {name: _lines(blob_store, blobs[node]) for name, node in selection.indexes.items()}
+    modules = _read_modules(blob_store, selection, blobs, indexes.get("modules.dep", []))
     if request.modules[-1] not in modules:
         raise NotInImageError(_absence(request.modules[-1], selection, modules))
     return Payload(_closure(request.modules, modules, indexes.get("modules.softdep", [])), firmware)
 
 
-def describe(shelf: Shelf, name: str, blob: Blob) -> ModuleFile:
+def describe(blob_store: BlobStore, name: str, blob: Blob) -> ModuleFile:
     """What a module says of itself, without what its neighbours in an image add to its needs."""
-    return _closure((name,), {name: _read_module(shelf, name, blob)}, [])[name]
+    return _closure((name,), {name: _read_module(blob_store, name, blob)}, [])[name]
 
 
-def name_other_kernels(shelf: Shelf, content: Content, error: NoKernelFolderError) -> str:
+def name_other_kernels(blob_store: BlobStore, content: FileTree, error: NoKernelFolderError) -> str:
     """The error's text, with the kernels that the image does hold and what their modules were built for."""
     files = [node for node in error.samples.values() if node and node.size <= limits.MODULE_BYTES]
     blobs = dict(zip(files, content.fetch(files)))
     held = []
     for kernel, node in error.samples.items():
         try:
-            detail = f"vermagic {_read_module(shelf, kernel, blobs[node]).facts.vermagic}" if node else "no modules"
+            detail = (
+                f"vermagic {_read_module(blob_store, kernel, blobs[node]).facts.vermagic}" if node else "no modules"
+            )
         except (KmodError, KeyError):
             detail = "vermagic unreadable"
         held.append(f"{kernel} ({detail})")
     return f"{error} It holds: {listed(held)}." if held else str(error)
 
 
-def _read_modules(shelf: Shelf, selection: Selection, blobs: dict[Node, Blob], dep: list[str]) -> dict[str, _Module]:
+def _read_modules(
+    blob_store: BlobStore, selection: SelectedFiles, blobs: dict[TreeEntry, Blob], dep: list[str]
+) -> dict[str, _Module]:
     """Every module of the folder, since any may export a symbol; the one that depmod prefers comes first."""
     indexed = {line.partition(":")[0].strip().replace(f"{selection.folder}/", "", 1) for line in dep}
 
@@ -68,11 +72,11 @@ def _read_modules(shelf: Shelf, selection: Selection, blobs: dict[Node, Blob], d
         return path not in indexed, _SEARCH_ORDER.get(path.partition("/")[0], 2), not path.endswith(".ko"), path
 
     modules: dict[str, _Module] = {}
-    tally = limits.Tally()
+    tally = limits.SizeCounter()
     for path in sorted(selection.modules, key=rank):
         file_name = name_of_file(path) or ""
         if file_name not in modules:
-            module = _read_module(shelf, f"{selection.folder}/{path}", blobs[selection.modules[path]])
+            module = _read_module(blob_store, f"{selection.folder}/{path}", blobs[selection.modules[path]])
             tally.add(module.blob.size)
             name = module.facts.name or file_name
             # A renamed copy, such as ice-old.ko, never displaces the file that modprobe would find.
@@ -81,15 +85,15 @@ def _read_modules(shelf: Shelf, selection: Selection, blobs: dict[Node, Blob], d
     return modules
 
 
-def _read_module(shelf: Shelf, path: str, blob: Blob) -> _Module:
+def _read_module(blob_store: BlobStore, path: str, blob: Blob) -> _Module:
     try:
-        with shelf.unpacking(blob) as unpacked:
+        with blob_store.unpacking(blob) as unpacked:
             if unpacked is not None:
-                blob = shelf.put(_within_limit(unpacked))
+                blob = blob_store.put(_within_limit(unpacked))
         if not blob.size:
             raise KmodError("not a valid kernel module: it is empty")
         # Mapped, so that hundreds of megabytes of code and debugging data are never read.
-        with shelf.path(blob).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        with blob_store.path(blob).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return _Module(path, blob, kofile.parse(data))
     except KmodError as error:
         raise KmodError(f"{path}: {error}") from None
@@ -103,8 +107,8 @@ def _within_limit(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield chunk
 
 
-def _lines(shelf: Shelf, blob: Blob) -> list[str]:
-    data = shelf.path(blob).read_bytes()
+def _lines(blob_store: BlobStore, blob: Blob) -> list[str]:
+    data = blob_store.path(blob).read_bytes()
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     return [line.partition("#")[0] for line in text.splitlines()]
 
@@ -160,7 +164,7 @@ def _depends(
     return tuple(depends)
 
 
-def _absence(name: str, selection: Selection, modules: dict[str, _Module]) -> str:
+def _absence(name: str, selection: SelectedFiles, modules: dict[str, _Module]) -> str:
     message = f"it has no module {name} in {selection.folder}, which holds: {listed(modules) or 'no module'}."
     for own_name, module in modules.items():
         if name_of_file(module.path) == name:

@@ -7,22 +7,22 @@ import stat
 from functools import partial
 from typing import Sequence
 
-from .._drivers.model import Blob
-from .tree import Kind, Node, Request, Shelf
+from .._store.model import Blob
+from .tree import BlobStore, EntryKind, PayloadRequest, TreeEntry
 
 CHUNK = 1 << 20
-_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK}
+_KINDS = {stat.S_IFREG: EntryKind.FILE, stat.S_IFDIR: EntryKind.FOLDER, stat.S_IFLNK: EntryKind.LINK}
 
 
 class Disk:
-    def __init__(self, shelf: Shelf, path: str) -> None:
-        self._shelf = shelf
-        self._root = _OnDisk(Kind.FOLDER, origin=path)
+    def __init__(self, blob_store: BlobStore, path: str) -> None:
+        self._shelf = blob_store
+        self._root = _OnDisk(EntryKind.FOLDER, origin=path)
 
-    def root(self, request: Request) -> Node:
+    def root(self, request: PayloadRequest) -> TreeEntry:
         return self._root
 
-    def fetch(self, files: Sequence[Node]) -> list[Blob]:
+    def fetch(self, files: Sequence[TreeEntry]) -> list[Blob]:
         blobs = []
         for file in files:
             with open(file.origin, "rb") as content:
@@ -30,15 +30,15 @@ class Disk:
         return blobs
 
 
-class _OnDisk(Node):
+class _OnDisk(TreeEntry):
     __slots__ = ()
 
-    def _list(self) -> dict[str, Node]:
-        children: dict[str, Node] = {}
+    def _list(self) -> dict[str, TreeEntry]:
+        children: dict[str, TreeEntry] = {}
         with os.scandir(self.origin) as entries:
             for entry in entries:
                 status = entry.stat(follow_symlinks=False)
-                kind = _KINDS.get(stat.S_IFMT(status.st_mode), Kind.SPECIAL)
-                link = os.readlink(entry.path) if kind == Kind.LINK else ""
+                kind = _KINDS.get(stat.S_IFMT(status.st_mode), EntryKind.SPECIAL)
+                link = os.readlink(entry.path) if kind == EntryKind.LINK else ""
                 children[entry.name] = _OnDisk(kind, link, status.st_size, entry.path)
         return children

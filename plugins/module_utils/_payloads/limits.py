@@ -12,7 +12,7 @@ PATH_LENGTH = 4096
 LINKS = 40  # as in the kernel's own path lookup
 
 
-class Tally:
+class SizeCounter:
     """Counts files and their bytes, and refuses the first that is too many."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Iterable, Iterator
 from .._errors import KmodError
 from .._kernel.names import name_of_file
 from . import limits
-from .tree import Content, Dead, Kind, Node, NotInImageError, Place, Request, find_folder, resolve
+from .tree import Dead, EntryKind, FileTree, NotInImageError, PayloadRequest, TreeEntry, TreePath, find_folder, resolve
 
 _INDEXES = ("modules.dep", "modules.softdep")
 _SHOWN = 30
@@ -17,22 +17,22 @@ _SHOWN = 30
 class NoKernelFolderError(NotInImageError):
     """`samples` has a module file of each kernel folder that does exist, or None for one without any."""
 
-    def __init__(self, message: str, samples: dict[str, Node | None]) -> None:
+    def __init__(self, message: str, samples: dict[str, TreeEntry | None]) -> None:
         super().__init__(message)
         self.samples = samples
 
 
 @dataclass
-class Selection:
+class SelectedFiles:
     """Paths are relative: to `folder`, and for firmware to its own folder."""
 
     folder: str = ""
-    modules: dict[str, Node] = field(default_factory=dict)
-    indexes: dict[str, Node] = field(default_factory=dict)
-    dead_links: dict[str, Node] = field(default_factory=dict)  # named like modules
-    firmware: dict[str, Node] = field(default_factory=dict)
+    modules: dict[str, TreeEntry] = field(default_factory=dict)
+    indexes: dict[str, TreeEntry] = field(default_factory=dict)
+    dead_links: dict[str, TreeEntry] = field(default_factory=dict)  # named like modules
+    firmware: dict[str, TreeEntry] = field(default_factory=dict)
 
-    def files(self) -> dict[str, Node]:
+    def files(self) -> dict[str, TreeEntry]:
         """Every file, under a name that says what it was selected as."""
         return {
             **{f"{self.folder}/{path}": node for path, node in {**self.modules, **self.indexes}.items()},
@@ -40,8 +40,8 @@ class Selection:
         }
 
 
-def select(content: Content, request: Request) -> Selection:
-    top, selection, tally = Place(content.root(request)), Selection(), limits.Tally()
+def select(content: FileTree, request: PayloadRequest) -> SelectedFiles:
+    top, selection, tally = TreePath(content.root(request)), SelectedFiles(), limits.SizeCounter()
     if request.modules:
         folder = _kernel_folder(top, request)
         selection.folder = folder.path
@@ -61,18 +61,20 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(ordered[:_SHOWN]) + (f" and {len(ordered) - _SHOWN} more" if len(ordered) > _SHOWN else "")
 
 
-def _kernel_folder(top: Place, request: Request) -> Place:
+def _kernel_folder(top: TreePath, request: PayloadRequest) -> TreePath:
     parent = f"/{request.dir_name.strip('/')}".rstrip("/") + "/lib/modules"
     for kernel in (request.kernel, request.kernel.rstrip("+")):
         if folder := find_folder(top, f"{parent}/{kernel}"):
             return folder
     message = f"it has no modules for kernel {request.kernel}: there is no folder {parent}/{request.kernel}."
-    samples: dict[str, Node | None] = {}
+    samples: dict[str, TreeEntry | None] = {}
     if kernels := find_folder(top, parent):
         for name in sorted(kernels.node.children):
             if folder := find_folder(kernels, name):
-                files = (found for path, __, found in _module_files(folder, limits.Tally()) if path not in _INDEXES)
-                samples[name] = next((found.node for found in files if isinstance(found, Place)), None)
+                files = (
+                    found for path, __, found in _module_files(folder, limits.SizeCounter()) if path not in _INDEXES
+                )
+                samples[name] = next((found.node for found in files if isinstance(found, TreePath)), None)
     if not samples and (elsewhere := listed(_module_roots(top, depth=4))):
         message += f" It has lib/modules below {elsewhere}; set dirName (dir_name) to match."
     elif not samples:
@@ -80,36 +82,41 @@ def _kernel_folder(top: Place, request: Request) -> Place:
     raise NoKernelFolderError(message, samples)
 
 
-def _module_roots(folder: Place, depth: int) -> Iterator[str]:
+def _module_roots(folder: TreePath, depth: int) -> Iterator[str]:
     lib = folder.node.children.get("lib")
-    if lib and lib.kind == Kind.FOLDER and "modules" in lib.children and lib.children["modules"].kind == Kind.FOLDER:
+    if (
+        lib
+        and lib.kind == EntryKind.FOLDER
+        and "modules" in lib.children
+        and lib.children["modules"].kind == EntryKind.FOLDER
+    ):
         yield folder.path or "/"
     for name, node in folder.node.children.items():
-        if depth and node.kind == Kind.FOLDER:
+        if depth and node.kind == EntryKind.FOLDER:
             yield from _module_roots(folder.child(name), depth - 1)
 
 
-def _module_files(top: Place, tally: limits.Tally) -> Iterator[tuple[str, Node, Place | Dead]]:
+def _module_files(top: TreePath, tally: limits.SizeCounter) -> Iterator[tuple[str, TreeEntry, TreePath | Dead]]:
     pending, seen = [("", top)], {top.path}
     while pending:
         prefix, folder = pending.pop()
         for name, node in sorted(folder.node.children.items()):
             # Like depmod, keep out of the kernel's build tree.
-            if _is_litter(name) or (name in ("build", "source") and (not prefix or node.kind == Kind.LINK)):
+            if _is_litter(name) or (name in ("build", "source") and (not prefix or node.kind == EntryKind.LINK)):
                 continue
             found = resolve(folder, name)
             tally.add(0 if isinstance(found, Dead) else found.node.size)
             if isinstance(found, Dead):
                 if name_of_file(name):
                     yield prefix + name, node, found
-            elif found.node.kind == Kind.FOLDER and found.path not in seen and not _encloses(found, top):
+            elif found.node.kind == EntryKind.FOLDER and found.path not in seen and not _encloses(found, top):
                 seen.add(found.path)
                 pending.append((f"{prefix}{name}/", found))
-            elif found.node.kind == Kind.FILE and (name_of_file(name) or prefix + name in _INDEXES):
+            elif found.node.kind == EntryKind.FILE and (name_of_file(name) or prefix + name in _INDEXES):
                 yield prefix + name, node, found
 
 
-def _firmware(top: Place, path: str, tally: limits.Tally) -> Iterator[tuple[str, Node]]:
+def _firmware(top: TreePath, path: str, tally: limits.SizeCounter) -> Iterator[tuple[str, TreeEntry]]:
     start = find_folder(top, path)
     if start is None:
         raise NotInImageError(f"it has no firmware folder {path}; its top level has: {listed(top.node.children)}")
@@ -125,9 +132,9 @@ def _firmware(top: Place, path: str, tally: limits.Tally) -> Iterator[tuple[str,
             if isinstance(found, Dead):
                 raise KmodError(f"the firmware link {where} -> {node.link} leads to nothing inside the image")
             tally.add(found.node.size)
-            if found.node.kind == Kind.FILE:
+            if found.node.kind == EntryKind.FILE:
                 yield prefix + name, found.node
-            elif found.node.kind != Kind.FOLDER:
+            elif found.node.kind != EntryKind.FOLDER:
                 raise KmodError(f"the firmware file {where} is a device, pipe or socket")
             elif found.path in above or _encloses(found, folder):
                 raise KmodError(f"the firmware link {where} -> {node.link} leads round in a loop")
@@ -135,7 +142,7 @@ def _firmware(top: Place, path: str, tally: limits.Tally) -> Iterator[tuple[str,
                 pending.append((f"{prefix}{name}/", found, above | {found.path}))
 
 
-def _encloses(outer: Place, inner: Place) -> bool:
+def _encloses(outer: TreePath, inner: TreePath) -> bool:
     return inner.path.startswith(outer.path + "/")
 
 

@@ -7,8 +7,8 @@ import posixpath
 from pathlib import Path
 from typing import Any, ContextManager, Iterable, NamedTuple, Protocol, Sequence
 
-from .._drivers.model import Blob
 from .._errors import KmodError
+from .._store.model import Blob
 from . import limits
 
 _NODE_MODULES = ("/lib/modules/", "/host/lib/modules/")
@@ -18,7 +18,7 @@ class NotInImageError(KmodError):
     """The image is sound, but lacks the kernel, module or firmware folder that was asked of it."""
 
 
-class Kind(str, enum.Enum):
+class EntryKind(str, enum.Enum):
     FILE = "f"
     FOLDER = "d"
     LINK = "l"
@@ -26,7 +26,7 @@ class Kind(str, enum.Enum):
     SPECIAL = "s"
 
 
-class Node:
+class TreeEntry:
     """`origin` tells the tree's maker where a file's bytes are."""
 
     __slots__ = ("_children", "kind", "link", "origin", "size")
@@ -36,19 +36,19 @@ class Node:
         self.link = link
         self.size = size
         self.origin = origin
-        self._children: dict[str, Node] | None = None
+        self._children: dict[str, TreeEntry] | None = None
 
     @property
-    def children(self) -> dict[str, Node]:
+    def children(self) -> dict[str, TreeEntry]:
         if self._children is None:
             self._children = self._list()
         return self._children
 
-    def _list(self) -> dict[str, Node]:
+    def _list(self) -> dict[str, TreeEntry]:
         return {}
 
 
-class Request(NamedTuple):
+class PayloadRequest(NamedTuple):
     """What is asked of a source."""
 
     dir_name: str
@@ -57,7 +57,7 @@ class Request(NamedTuple):
     firmware: str | None
 
 
-class Shelf(Protocol):
+class BlobStore(Protocol):
     """Files by digest: the controller's cache, or a folder on the node."""
 
     def path(self, blob: Blob) -> Path:
@@ -70,13 +70,13 @@ class Shelf(Protocol):
         """The bytes that a compressed file stands for; None if it is not compressed."""
 
 
-class Content(Protocol):
+class FileTree(Protocol):
     """A folder, or a stack of layers."""
 
-    def root(self, request: Request) -> Node:
+    def root(self, request: PayloadRequest) -> TreeEntry:
         """Its top folder."""
 
-    def fetch(self, files: Sequence[Node]) -> list[Blob]:
+    def fetch(self, files: Sequence[TreeEntry]) -> list[Blob]:
         """Bring the files' bytes onto the shelf."""
 
 
@@ -87,24 +87,24 @@ class Dead(enum.Enum):
     ON_THE_NODE = enum.auto()
 
 
-class Place(NamedTuple):
+class TreePath(NamedTuple):
     """A node and the link-free way to it."""
 
-    node: Node
+    node: TreeEntry
     path: str = ""
-    parent: Place | None = None
+    parent: TreePath | None = None
 
-    def child(self, name: str) -> Place:
-        return Place(self.node.children[name], f"{self.path}/{name}", self)
+    def child(self, name: str) -> TreePath:
+        return TreePath(self.node.children[name], f"{self.path}/{name}", self)
 
-    def top(self) -> Place:
+    def top(self) -> TreePath:
         place = self
         while place.parent is not None:
             place = place.parent
         return place
 
 
-def resolve(start: Place, path: str, *, building: limits.Tally | None = None) -> Place | Dead:
+def resolve(start: TreePath, path: str, *, building: limits.SizeCounter | None = None) -> TreePath | Dead:
     """Follow a path from a folder. While `building`, it counts the folders made, and no link means the node."""
     place, ahead = start, path.split("/")[::-1]
     links: list[str] = []
@@ -112,7 +112,7 @@ def resolve(start: Place, path: str, *, building: limits.Tally | None = None) ->
         name = ahead.pop()
         if name in ("", "."):
             continue
-        if place.node.kind != Kind.FOLDER:
+        if place.node.kind != EntryKind.FOLDER:
             return Dead.MISSING
         if name == "..":
             if place.parent is None:
@@ -123,9 +123,9 @@ def resolve(start: Place, path: str, *, building: limits.Tally | None = None) ->
             if not building:
                 return Dead.MISSING
             building.add(0)
-            place.node.children[name] = Node(Kind.FOLDER)
+            place.node.children[name] = TreeEntry(EntryKind.FOLDER)
         child = place.child(name)
-        if child.node.kind != Kind.LINK:
+        if child.node.kind != EntryKind.LINK:
             place = child
             continue
         target = child.node.link
@@ -139,9 +139,9 @@ def resolve(start: Place, path: str, *, building: limits.Tally | None = None) ->
     return place
 
 
-def find_folder(start: Place, path: str) -> Place | None:
+def find_folder(start: TreePath, path: str) -> TreePath | None:
     found = resolve(start, path)
-    return found if isinstance(found, Place) and found.node.kind == Kind.FOLDER else None
+    return found if isinstance(found, TreePath) and found.node.kind == EntryKind.FOLDER else None
 
 
 def leaves_root(path: str) -> bool:

@@ -1,0 +1,1 @@
+"""Pulling an image on the node, with containerd, podman or buildah."""

@@ -10,8 +10,8 @@ from typing import Iterator
 from .._errors import KmodError
 from .._kernel.node import Node
 from . import grpc
-from .orders import PULL_SECONDS, Login
 from .programs import MOUNT_NAME, run
+from .request import PULL_SECONDS, Login
 
 SOCKETS = ("/run/k3s/containerd/containerd.sock", "/run/containerd/containerd.sock")  # RKE2 has k3s's
 

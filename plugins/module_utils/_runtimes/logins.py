@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Iterable, Mapping
 
 from .._errors import KmodError
-from .orders import Login
+from .request import Login
 
 SECRET_KEYS = (".dockerconfigjson", ".dockercfg")
 DOCKER_HUB = "docker.io"

@@ -6,7 +6,7 @@ from typing import ContextManager, Protocol, Sequence
 
 from .._errors import KmodError
 from .._kernel.node import Node
-from .orders import PULL_SECONDS, Login
+from .request import PULL_SECONDS, Login
 
 # Named for the image, since a runtime would take what an interrupted run left under the same name for this one's.
 MOUNT_NAME = "baremetal-kmod.image."

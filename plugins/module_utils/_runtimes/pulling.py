@@ -8,21 +8,20 @@ import re
 import shutil
 from pathlib import Path
 
-from .._drivers import store
-from .._drivers.lock import locked
-from .._drivers.model import Payload
-from .._drivers.transaction import explain
-from .._errors import KmodError
+from .._errors import KmodError, explain
 from .._kernel.node import Node
 from .._payloads.assembly import assemble, name_other_kernels
 from .._payloads.disk import Disk
 from .._payloads.selection import NoKernelFolderError
-from .._payloads.tree import Request
+from .._payloads.tree import PayloadRequest
+from .._store import store
+from .._store.lock import locked
+from .._store.model import Payload
 from . import containerd, grpc, storage
+from .blob_store import NodeShelf
 from .logins import login_for
-from .orders import Login, Pull
 from .programs import Runtime
-from .shelf import NodeShelf
+from .request import Login, Pull
 
 _CRIO = "/run/crio/crio.sock"
 _KUBELET_LOGINS = ("/var/lib/kubelet/config.json", "/root/.docker/config.json")
@@ -82,15 +81,17 @@ def _take(node: Node, folder: str, order: Pull) -> Payload:
     store.make_folders(node, store.PULLED)
     work.mkdir(exist_ok=True)
     try:
-        shelf = NodeShelf(node, work)
-        content = Disk(shelf, folder)
+        blob_store = NodeShelf(node, work)
+        content = Disk(blob_store, folder)
         try:
-            payload = assemble(shelf, content, Request(order.dir_name, order.kernel, order.modules, order.firmware))
+            payload = assemble(
+                blob_store, content, PayloadRequest(order.dir_name, order.kernel, order.modules, order.firmware)
+            )
         except NoKernelFolderError as error:
-            raise KmodError(name_other_kernels(shelf, content, error)) from None
+            raise KmodError(name_other_kernels(blob_store, content, error)) from None
         for blob in set(payload.blobs()) if order.keep else ():
             if not store.is_intact(node, blob.digest):
-                shelf.path(blob).replace(work.with_name(blob.digest))
+                blob_store.path(blob).replace(work.with_name(blob.digest))
         return payload
     finally:
         shutil.rmtree(work, ignore_errors=True)

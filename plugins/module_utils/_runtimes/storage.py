@@ -9,8 +9,8 @@ from typing import Iterator
 from .._errors import KmodError
 from .._kernel.node import Node
 from .logins import as_config
-from .orders import Login
 from .programs import MOUNT_NAME, run
+from .request import Login
 
 # {id} is the image and {name} a working container, without which buildah mounts nothing.
 TOOLS = {

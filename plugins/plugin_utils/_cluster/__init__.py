@@ -1,16 +1,16 @@
 """The Kubernetes side: reaching a cluster, finding a machine's Node, and its labels and events."""
 
-from .client import Client
-from .connection import connect
-from .data_objects import read_data
-from .kmm_modules import read_modules
-from .labels import DEFAULT_LABEL_PREFIX, check_prefix
-from .nodes import find_node
-from .options import CLUSTER_OPTIONS, is_blank
-from .outcomes import read_outcomes
-from .pull_secrets import pull_secret
-from .records import is_record_paused
-from .sync import NodeResult, sync_nodes
+from .api.client import Client
+from .api.connection import connect
+from .api.data_objects import read_data
+from .api.options import CLUSTER_OPTIONS, is_blank
+from .api.pull_secrets import pull_secret
+from .module.kmm_modules import read_modules
+from .module.records import is_record_paused
+from .node.labels import DEFAULT_LABEL_PREFIX, check_prefix
+from .node.lookup import find_node
+from .node.outcomes import read_outcomes
+from .node.sync import NodeResult, sync_nodes
 
 __all__ = [
     "CLUSTER_OPTIONS",

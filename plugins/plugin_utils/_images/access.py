@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ...module_utils._errors import KmodError
 from ...module_utils._runtimes.logins import DOCKER_HUB, DockerConfig, as_entry, read_config, repository_of
-from ...module_utils._runtimes.orders import Login
-from .._text import Read, as_pem
+from ...module_utils._runtimes.request import Login
+from .._models.text import Read, as_pem
 
 _HELPER_SECONDS = 60
 _HUB_SERVER = "https://index.docker.io/v1/"  # the name under which `docker login` files Docker Hub

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._codec import fingerprint
-from ...module_utils._drivers.model import Blob
 from ...module_utils._errors import KmodError
-from .._secret_files import secret_file
+from ...module_utils._store.model import Blob
+from .._models.secret_files import secret_file
 from . import streams
 
 LAYOUT = "v1"

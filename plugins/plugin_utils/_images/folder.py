@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from ...module_utils._codec import fingerprint
 from ...module_utils._payloads.disk import Disk
 from ...module_utils._payloads.selection import select
-from ...module_utils._payloads.tree import Request
+from ...module_utils._payloads.tree import PayloadRequest
 
 _SECOND = 1_000_000_000
 
 
 class Folder(Disk):
-    def identity(self, request: Request) -> str:
+    def identity(self, request: PayloadRequest) -> str:
         """Changes whenever the answer to the request might."""
         files = select(self, request).files()
         return fingerprint([list(files), stamp(file.origin for file in files.values())])

@@ -11,15 +11,15 @@ from functools import partial
 from pathlib import Path
 
 from ...module_utils._codec import decode, encode
-from ...module_utils._drivers.model import Blob, Payload
 from ...module_utils._errors import KmodError
 from ...module_utils._kernel.names import normalize
 from ...module_utils._payloads.assembly import assemble, name_other_kernels
 from ...module_utils._payloads.selection import NoKernelFolderError
-from ...module_utils._payloads.tree import NotInImageError, Request
-from .._models import Source
-from .._telling import Say, silent, telling
-from .._text import Read
+from ...module_utils._payloads.tree import NotInImageError, PayloadRequest
+from ...module_utils._store.model import Blob, Payload
+from .._models.progress import Say, reporting_progress, silent
+from .._models.source import Source
+from .._models.text import Read
 from .bundle import Bundle
 from .cache import Cache, default_folder
 from .errors import DamagedCacheError, ImageNotFoundError, UnansweredError
@@ -68,7 +68,7 @@ class Images:
         `credentials` is called only if the registry must be asked. If `optional`, a registry's recent
         failure is raised again without asking.
         """
-        request = Request(source.dir_name, kernel, tuple(map(normalize, modules)), source.firmware)
+        request = PayloadRequest(source.dir_name, kernel, tuple(map(normalize, modules)), source.firmware)
         with self._explained(str(source)), self._cache.opened():
             try:
                 payload = self._answer(self._open(source, machine, credentials, optional), request)
@@ -122,7 +122,7 @@ class Images:
         layers = self._puller.from_registry(source, machine, credentials, optional)
         return Stack([Layer(self._cache, blob) for blob in layers])
 
-    def _answer(self, content: Folder | Stack, request: Request) -> Payload:
+    def _answer(self, content: Folder | Stack, request: PayloadRequest) -> Payload:
         try:
             identity = content.identity(request)
         except NoKernelFolderError as error:
@@ -134,7 +134,7 @@ class Images:
             if (payload := self._remembered(key)) is not None:
                 return payload
             try:
-                with telling(self._puller.say, f"the files for {request.kernel} have been unpacking"):
+                with reporting_progress(self._puller.say, f"the files for {request.kernel} have been unpacking"):
                     payload = assemble(self._cache, content, request)
             except NoKernelFolderError as error:
                 # Kept like a payload: every host asks about its next kernel on every run.

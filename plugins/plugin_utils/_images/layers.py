@@ -9,11 +9,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils._drivers.model import Blob
 from ...module_utils._errors import KmodError
 from ...module_utils._kernel.names import name_of_file
 from ...module_utils._payloads import limits
-from ...module_utils._payloads.tree import Kind, Node, Place, Request, find_folder, leaves_root, resolve
+from ...module_utils._payloads.tree import (
+    EntryKind,
+    PayloadRequest,
+    TreeEntry,
+    TreePath,
+    find_folder,
+    leaves_root,
+    resolve,
+)
+from ...module_utils._store.model import Blob
 from . import streams
 from .cache import Cache
 from .errors import DamagedCacheError
@@ -24,7 +32,7 @@ _OPAQUE = ".wh..wh..opq"
 Members = Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]
 
 
-class Entry(NamedTuple):
+class LayerEntry(NamedTuple):
     path: str  # clean, with no leading slash; empty for the root
     kind: str
     link: str
@@ -41,16 +49,16 @@ class Archive:
         self.key = key
         self._cache = cache
         self._path = path
-        self._entries: list[Entry] | None = None
+        self._entries: list[LayerEntry] | None = None
 
-    def entries(self, tally: limits.Tally, firmware: str | None = None) -> list[Entry]:
+    def entries(self, tally: limits.SizeCounter, firmware: str | None = None) -> list[LayerEntry]:
         rows = self._cache.read("listing", self.key) if self._entries is None else self._entries
         if rows is None:
             with self._members() as members:
                 self._entries = list(self._scan(members, tally, firmware))
             self._cache.write(self._entries, "listing", self.key)
         else:
-            self._entries = [Entry(*row) for row in rows]
+            self._entries = [LayerEntry(*row) for row in rows]
             for entry in self._entries:
                 tally.add(entry.size)
         return self._entries
@@ -73,7 +81,7 @@ class Archive:
         with self._path.open("rb") as file:
             yield streams.members(file, needs_end_mark=True)
 
-    def _scan(self, members: Members, tally: limits.Tally, firmware: str | None) -> Iterator[Entry]:
+    def _scan(self, members: Members, tally: limits.SizeCounter, firmware: str | None) -> Iterator[LayerEntry]:
         wanted = (posixpath.normpath(f"/{firmware.strip('/')}").rstrip("/") + "/",) if firmware else ()
         for member, content in members:
             entry = self._entry(member)
@@ -81,20 +89,24 @@ class Archive:
             likely = name_of_file(entry.path) or entry.path.endswith(("/modules.dep", "/modules.softdep"))
             # One that is too large is refused only if it is selected: it may be another kernel's, or hidden.
             keep = entry.size <= limits.most_for(entry.path) if likely else f"/{entry.path}".startswith(wanted)
-            if entry.kind == Kind.FILE and keep:
+            if entry.kind == EntryKind.FILE and keep:
                 entry = entry._replace(digest=self._cache.put(content).digest)
             yield entry
 
-    def _entry(self, member: tarfile.TarInfo) -> Entry:
+    def _entry(self, member: tarfile.TarInfo) -> LayerEntry:
         if max(len(member.name), len(member.linkname)) > limits.PATH_LENGTH:
             raise KmodError(f"the path {member.name[:80]!r} is over the limit of {limits.PATH_LENGTH} characters")
         if leaves_root(member.name):
             raise KmodError(f"the path {member.name!r} leaves the archive's root")
         if self._link_leaves_root(member):
             raise KmodError(f"the link {member.name!r} -> {member.linkname!r} leaves the archive's root")
-        kinds = {tarfile.DIRTYPE: Kind.FOLDER, tarfile.SYMTYPE: Kind.LINK, tarfile.LNKTYPE: Kind.HARD_LINK}
-        kind = Kind.FILE if member.isreg() else kinds.get(member.type, Kind.SPECIAL)
-        return Entry(_clean(member.name), kind, member.linkname, max(member.size, 0), "")
+        kinds = {
+            tarfile.DIRTYPE: EntryKind.FOLDER,
+            tarfile.SYMTYPE: EntryKind.LINK,
+            tarfile.LNKTYPE: EntryKind.HARD_LINK,
+        }
+        kind = EntryKind.FILE if member.isreg() else kinds.get(member.type, EntryKind.SPECIAL)
+        return LayerEntry(_clean(member.name), kind, member.linkname, max(member.size, 0), "")
 
     def _link_leaves_root(self, member: tarfile.TarInfo) -> bool:
         if member.issym():
@@ -132,11 +144,11 @@ class Stack:
     def __init__(self, archives: Sequence[Archive]) -> None:
         self._archives = archives
 
-    def identity(self, request: Request) -> str:
+    def identity(self, request: PayloadRequest) -> str:
         return " ".join(archive.key for archive in self._archives)
 
-    def root(self, request: Request) -> Node:
-        top, tally = Place(Node(Kind.FOLDER)), limits.Tally()
+    def root(self, request: PayloadRequest) -> TreeEntry:
+        top, tally = TreePath(TreeEntry(EntryKind.FOLDER)), limits.SizeCounter()
         for archive in self._archives:
             entries = archive.entries(tally, request.firmware)
             # A whiteout hides only what lower layers hold, wherever it stands in its own.
@@ -148,7 +160,7 @@ class Stack:
                     _add(top, entry, (archive, index), tally)
         return top.node
 
-    def fetch(self, files: Sequence[Node]) -> list[Blob]:
+    def fetch(self, files: Sequence[TreeEntry]) -> list[Blob]:
         blobs = {
             archive: archive.fetch({file.origin[1] for file in files if file.origin[0] is archive})
             for archive in self._archives
@@ -156,7 +168,7 @@ class Stack:
         return [blobs[file.origin[0]][file.origin[1]] for file in files]
 
 
-def _hide(folder: Node, whiteout: str) -> None:
+def _hide(folder: TreeEntry, whiteout: str) -> None:
     *parents, name = whiteout.split("/")
     for parent in parents:
         if parent not in folder.children:
@@ -168,23 +180,23 @@ def _hide(folder: Node, whiteout: str) -> None:
         folder.children.pop(name.removeprefix(_WHITEOUT), None)
 
 
-def _add(top: Place, entry: Entry, origin: tuple[Archive, int], tally: limits.Tally) -> None:
+def _add(top: TreePath, entry: LayerEntry, origin: tuple[Archive, int], tally: limits.SizeCounter) -> None:
     parent, __, name = entry.path.rpartition("/")
     folder = resolve(top, parent, building=tally)
-    if not isinstance(folder, Place) or folder.node.kind != Kind.FOLDER:
+    if not isinstance(folder, TreePath) or folder.node.kind != EntryKind.FOLDER:
         raise KmodError(f"it is damaged: /{entry.path} lies below something that is not a folder")
     siblings = folder.node.children
-    if entry.kind == Kind.HARD_LINK:
+    if entry.kind == EntryKind.HARD_LINK:
         siblings[name] = _linked(top, entry)
-    elif not (entry.kind == Kind.FOLDER and name in siblings and siblings[name].kind == Kind.FOLDER):
-        siblings[name] = Node(entry.kind, entry.link, entry.size, origin)
+    elif not (entry.kind == EntryKind.FOLDER and name in siblings and siblings[name].kind == EntryKind.FOLDER):
+        siblings[name] = TreeEntry(entry.kind, entry.link, entry.size, origin)
 
 
-def _linked(top: Place, entry: Entry) -> Node:
+def _linked(top: TreePath, entry: LayerEntry) -> TreeEntry:
     parent, __, name = _clean(entry.link).rpartition("/")
     folder = find_folder(top, parent)
     target = folder.node.children.get(name) if folder else None
-    if target is None or target.kind == Kind.FOLDER:
+    if target is None or target.kind == EntryKind.FOLDER:
         raise KmodError(f"it is damaged: /{entry.path} is a hard link to {entry.link}, which is no file in it")
     return target
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...module_utils._errors import KmodError
 from ...module_utils._payloads import limits
-from .._models import Source
+from .._models.source import Source
 from .errors import ImageNotFoundError
 from .folder import Folder, stamp
 from .layers import Archive, Layer, Stack
@@ -62,7 +62,7 @@ def _kind_of(puller: Puller, archive: Archive, firmware: str | None, stated: str
     with puller.cache.lock("kinds", archive.key):
         kinds: list[str] | None = puller.cache.read("kinds", archive.key)
         if kinds is None:
-            top = {entry.path.partition("/")[0] for entry in archive.entries(limits.Tally(), firmware)}
+            top = {entry.path.partition("/")[0] for entry in archive.entries(limits.SizeCounter(), firmware)}
             kinds = ["docker-archive"] if "manifest.json" in top and any(map(_DOCKER_MEMBER.fullmatch, top)) else []
             kinds += ["oci-archive"] if {"oci-layout", "index.json"} <= top else []
             puller.cache.write(kinds, "kinds", archive.key)

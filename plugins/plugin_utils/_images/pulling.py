@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...module_utils._drivers.model import Blob
-from .._models import Source
-from .._telling import Say, silent, telling
-from .._text import Read
+from ...module_utils._store.model import Blob
+from .._models.progress import Say, reporting_progress, silent
+from .._models.source import Source
+from .._models.text import Read
 from . import skopeo
 from .cache import Cache
 from .errors import ImageNotFoundError
 from .registries import Credentials, Registries, split_reference
 from .signature_policy import UNCHECKED, SignaturePolicy
-from .skopeo import Choice, Fault, SkopeoError
+from .skopeo import Fault, PlatformImage, SkopeoError
 from .streams import Unpacked, chunks
 
 REMEMBER_SECONDS = 3600
@@ -54,7 +54,9 @@ class Puller:
                 return layers
             self._raise_remembered(failure, started, optional)
             try:
-                with telling(self.say, f"{reference} has been waiting", lambda: "its registry has not answered"):
+                with reporting_progress(
+                    self.say, f"{reference} has been waiting", lambda: "its registry has not answered"
+                ):
                     raw, options = self.registries.ask(reference, source.tls, credentials)
                 choice = skopeo.choose(raw, machine)
                 digest, layers = self._copy(f"docker://{reference}", choice, options)
@@ -94,7 +96,7 @@ class Puller:
         return (self.policy.fingerprint,) if self.policy else ()
 
     def _copy(
-        self, location: str, choice: Choice, options: Sequence[str] = (), own: bool = False
+        self, location: str, choice: PlatformImage, options: Sequence[str] = (), own: bool = False
     ) -> tuple[str, list[Blob]]:
         """Copies by the name as given, as mirrors and signature policies go by it; what arrives names itself."""
         accepted = ("accepted", location, *self._trust)
@@ -106,7 +108,7 @@ class Puller:
             subject = location.removeprefix("docker://") if location.startswith("docker://") else "a local image"
             scratch = self.cache.scratch()
             # Inside the lock, so that of all the hosts that wait for an image only one tells of it.
-            with telling(self.say, f"{subject} has been downloading", lambda: _arrived(scratch)):
+            with reporting_progress(self.say, f"{subject} has been downloading", lambda: _arrived(scratch)):
                 digest, files = skopeo.copy(location, choice, scratch, options, policy)
             blobs = {file: self.cache.adopt(file, file.name) for file in set(files)}
             layers = [blobs[file] for file in files]

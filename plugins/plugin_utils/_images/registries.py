@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...module_utils._errors import KmodError
-from .._models import RegistryTLS
-from .._text import Read
+from .._models.source import RegistryTLS
+from .._models.text import Read
 from . import access, skopeo
 from .cache import Cache
 from .signature_policy import UNCHECKED, SignaturePolicy

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...module_utils._errors import KmodError
-from .._text import is_vaulted
+from .._models.text import is_vaulted
 
 UNCHECKED = ("--insecure-policy",)
 _MOST_BYTES = 2**20

@@ -77,7 +77,7 @@ class SkopeoError(KmodError):
         self.detail = detail
 
 
-class Choice(NamedTuple):
+class PlatformImage(NamedTuple):
     """The image that a name stands for on one architecture."""
 
     named: str  # the digest of what the name points to, which may be an index
@@ -91,7 +91,7 @@ def manifest(name: str, scratch: Path, options: Sequence[str] = ()) -> bytes:
     return _run(scratch, MANIFEST_SECONDS, "inspect", "--raw", *(f"--{option}" for option in options), name)
 
 
-def choose(raw: bytes, machine: str) -> Choice:
+def choose(raw: bytes, machine: str) -> PlatformImage:
     """`raw` is a manifest or an index."""
     named = digest_of(raw)
     architecture, level = platform_of(machine)
@@ -100,7 +100,7 @@ def choose(raw: bytes, machine: str) -> Choice:
         images = document.get("manifests")
         if images is None:
             limits.check_unpacked(sum(layer.get("size", 0) for layer in document.get("layers") or ()))
-            return Choice(named, named, (), dict(document.get("annotations") or {}))
+            return PlatformImage(named, named, (), dict(document.get("annotations") or {}))
         offers = {}
         for image in reversed(images):
             platform = image.get("platform") or {}
@@ -116,7 +116,7 @@ def choose(raw: bytes, machine: str) -> Choice:
     variant = max(fitting) if level else min(fitting)
     flags = ("--override-os=linux", f"--override-arch={architecture}", f"--override-variant={variant}")
     digest, annotations = offers[architecture, variant]
-    return Choice(named, digest, flags, annotations)
+    return PlatformImage(named, digest, flags, annotations)
 
 
 def transfer(origin: str, destination: str, scratch: Path, general: Sequence[str], flags: Sequence[str]) -> str:
@@ -128,7 +128,7 @@ def transfer(origin: str, destination: str, scratch: Path, general: Sequence[str
 
 
 def copy(
-    name: str, choice: Choice, scratch: Path, options: Sequence[str] = (), policy: Sequence[str] = ()
+    name: str, choice: PlatformImage, scratch: Path, options: Sequence[str] = (), policy: Sequence[str] = ()
 ) -> tuple[str, list[Path]]:
     """The image's digest and its layers, lowest first. skopeo has checked each against the digest that names it."""
     folder = scratch / "image"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...module_utils._codec import encode
-from .._clock import timestamp
-from .._readiness import HostReadiness, PluginStatus
+from .._models.accelerators import HostReadiness, PluginStatus
+from .._models.clock import timestamp
 from .content import NOTHING, harmless
 from .files import save
 from .markup import table, tag

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...module_utils._codec import encode
-from .._matrix import Matrix
-from .._outcome import BuildSummary, DriverOutcome, Outcome
+from .._models.outcome import BuildSummary, DriverOutcome, Outcome
+from .._models.preflight import Matrix
 from .preflight import preflight_section
 from .spokes import managed_modules
 

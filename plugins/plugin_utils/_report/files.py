@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...module_utils._errors import KmodError
-from .._clock import timestamp
-from .._matrix import Matrix
-from .._outcome import Outcome
+from .._models.clock import timestamp
+from .._models.outcome import Outcome
+from .._models.preflight import Matrix
 from .content import document
 from .page import page
 

@@ -7,8 +7,8 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._matrix import Matrix
-from .._outcome import Outcome
+from .._models.outcome import Outcome
+from .._models.preflight import Matrix
 from .content import totals
 from .markup import Markup, tag
 from .page_nodes import nodes_section, spokes_section

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from .._outcome import DriverOutcome, Outcome
+from .._models.outcome import DriverOutcome, Outcome
 from .content import NOTHING, builds, title, troubles
 from .markup import Markup, table, tag
 from .spokes import managed_modules

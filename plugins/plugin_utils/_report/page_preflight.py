@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._matrix import Cell, Matrix
-from .._outcome import Outcome
+from .._models.outcome import Outcome
+from .._models.preflight import Cell, Matrix
 from .content import NOTHING, short_key, troubles
 from .markup import Markup, table, tag
 from .preflight import kernels, verdict, worst

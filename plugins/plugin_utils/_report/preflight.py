@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from ...module_utils._codec import encode
-from .._matrix import Cell, Matrix, Validation
+from .._models.preflight import Cell, Matrix, Validation
 
 K = TypeVar("K", bound=Hashable)
 STATES = ("failed", "unbuilt", "passed", "skipped")  # the worst first

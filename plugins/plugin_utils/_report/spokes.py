@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from .._outcome import Outcome
+from .._models.outcome import Outcome
 
 _ARRIVED = ("loaded", "absent", "no-loader", "not-selected")
 _BROKEN = ("drifted", "reboot-needed", "unknown")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from .._matrix import Matrix
-from .._outcome import Outcome
+from .._models.outcome import Outcome
+from .._models.preflight import Matrix
 from .content import COLUMNS, NOTHING, SAFE, harmless, lines, notes, rows, short_key, totals, troubles
 from .preflight import kernels, matrix_totals, verdict, worst
 from .spokes import managed_modules

@@ -1,23 +1,23 @@
 """The input: KMM manifests and native entries, their validation, node selection and kernel mapping."""
 
-from .builds import Build
-from .loading import NO_DRIVER, Spec, load, load_driver
-from .manifests import CLUSTER_SCHEME
-from .model import Driver, Loader
-from .problems import Problem, SpecError
-from .resolution import NoMappingError, Resolved, resolve
-from .selection import Selection, node_labels, select
-from .signs import Sign
-from .variables import kernel_release, kernel_variables
+from .fields.model import Driver, Loader
+from .fields.recipe import Recipe
+from .fields.sign import Sign
+from .fields.variables import kernel_release, kernel_variables
+from .read.loading import NO_DRIVER, Spec, load, load_driver
+from .read.manifests import CLUSTER_SCHEME
+from .resolve.kernel import NoMappingError, Resolved, resolve
+from .resolve.selection import Selection, node_labels, select
+from .schema.problems import Problem, SpecError
 
 __all__ = [
     "CLUSTER_SCHEME",
     "NO_DRIVER",
-    "Build",
     "Driver",
     "Loader",
     "NoMappingError",
     "Problem",
+    "Recipe",
     "Resolved",
     "Selection",
     "Sign",

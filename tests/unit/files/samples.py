@@ -4,7 +4,7 @@ import yaml
 
 from tests.support.accelerators import config_map, mapping, resource, template
 from tests.support.manifests import managed, validation
-from tests.unit.spec.inputs import IMAGE, KERNEL, module
+from tests.unit.plugin_utils.spec.inputs import IMAGE, KERNEL, module
 
 ENTRY = yaml.safe_load("""
 name: nic

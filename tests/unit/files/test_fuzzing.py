@@ -16,22 +16,22 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._errors import Kmod
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import kofile, signature
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.names import is_module_name
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._faces.bundles import as_input
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.bundles import as_input
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, Images, streams
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.signing import examine
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import Source
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators import load_accelerators
 
 from tests.support.keys import pair
 from tests.support.kofiles import make_ko
-from tests.unit.bundles.test_bundles import repacked
 from tests.unit.files import damage
 from tests.unit.files.samples import ACCELERATORS, ENTRY, OBJECTS
-from tests.unit.images.samples import FOLDER, KERNEL, MODULES, Link, hard_link, tar
-from tests.unit.test_kofile import FULL
+from tests.unit.module_utils.kernel.test_kofile import FULL
+from tests.unit.plugin_utils.images.samples import FOLDER, KERNEL, MODULES, Link, hard_link, tar
+from tests.unit.plugin_utils.jobs.bundle.test_bundles import repacked
 
 KO_FILES = [make_ko("nic", architecture=name, **FULL) for name in ("x86_64", "ppc")]
-BUNDLE = (Path(__file__).parents[1] / "bundles/formats/1.tar").read_bytes()
+BUNDLE = (Path(__file__).parents[1] / "plugin_utils/jobs/bundle/formats/1.tar").read_bytes()
 FILES = {f"{MODULES}/nic.ko": KO_FILES[0], "fw": FOLDER, "fw/a": b"a", "fw/b": Link("a"), "fw/c": hard_link("fw/a")}
 PACKERS = (gzip.compress, bz2.compress, lambda data: lzma.compress(data, preset=0), zstandard.compress)
 

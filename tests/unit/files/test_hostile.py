@@ -11,15 +11,15 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import kofi
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.names import name_of_file
 from ansible_collections.baremetal.kmod.plugins.module_utils._payloads import limits
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import Source
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.documents import read_documents
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.problems import Findings
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.schema.documents import read_documents
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.schema.problems import Findings
 
 from tests.support.accelerators import template
 from tests.support.kofiles import GLOBAL, make_ko
 from tests.unit.files.damage import extended_header
-from tests.unit.images.samples import KERNEL, MODULES, tar
-from tests.unit.workshop.test_compiling import CONF, compile_tree
+from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, tar
+from tests.unit.plugin_utils.jobs.build.test_compiling import CONF, compile_tree
 
 DRIVER = tar({f"{MODULES}/nic.ko": make_ko("nic")})
 

@@ -11,13 +11,13 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.baremetal.kmod.plugins.module_utils._devices import templates
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._faces.action import Action
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.action import Action
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, Images
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.registries import Remote
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.signing import Keys
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workshop import Settings, Workshop
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import Source
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._plain import locator, plain
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildSettings, ImageBuilder
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import Keys
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.plain import locator, plain
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._report import files as reports
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators import load_accelerators
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators.provisioning import (
@@ -29,14 +29,14 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from tests.support.accelerators import resource, template
 from tests.support.keys import pair, signer
 from tests.support.kofiles import build_id, make_ko
-from tests.unit.cluster.test_settings import kubeconfig
 from tests.unit.files.samples import ACCELERATORS, OBJECTS
 from tests.unit.files.test_fuzzing import BUNDLE
-from tests.unit.images.samples import KERNEL, MODULES, tar
-from tests.unit.spec.inputs import IMAGE
-from tests.unit.spec.test_ansible_values import load_vars
-from tests.unit.spec.test_as_written import parameters
-from tests.unit.workshop.test_compiling import CONF, FOLDER, compile_tree
+from tests.unit.plugin_utils.cluster.test_settings import kubeconfig
+from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, tar
+from tests.unit.plugin_utils.jobs.build.test_compiling import CONF, FOLDER, compile_tree
+from tests.unit.plugin_utils.spec.inputs import IMAGE
+from tests.unit.plugin_utils.spec.test_ansible_values import load_vars
+from tests.unit.plugin_utils.spec.test_as_written import parameters
 
 SECRETS = [("default", VaultSecret(b"open sesame"))]
 PAIR = pair(kind="ecdsa")
@@ -144,8 +144,10 @@ def signing_pair(path, read):
 
 def recipe_of(folder, read, manifests=None, **build):
     spec = _spec.load(manifests, [{"name": "own", "image": IMAGE, "build": build}], None, [], read)
-    workshop = Workshop(spec, Images(folder / "cache"), lambda: None, Settings(folder / "run", keys=Keys(read=read)))
-    inputs, doubt = workshop.inputs_of(spec.drivers[0], KERNEL, "x86_64")
+    image_builder = ImageBuilder(
+        spec, Images(folder / "cache"), lambda: None, BuildSettings(folder / "run", keys=Keys(read=read))
+    )
+    inputs, doubt = image_builder.inputs_of(spec.drivers[0], KERNEL, "x86_64")
     if doubt:
         raise KmodError(doubt)
     return inputs

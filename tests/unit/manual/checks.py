@@ -12,7 +12,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators 
 
 from tests.lab.host import ROOT
 from tests.unit.manual.pages import MODULES, PLAYBOOKS, ROLES, VARIABLES, plugin
-from tests.unit.spec.inputs import KERNEL, MANIFEST
+from tests.unit.plugin_utils.spec.inputs import KERNEL, MANIFEST
 
 OURS = "baremetal.kmod."
 

@@ -10,7 +10,7 @@ from ansible.constants import config
 from ansible_builder.ee_schema import validate_schema
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.node import Result
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merging import Account
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merged_report import Account
 
 from tests.lab.host import ROOT
 from tests.support.kofiles import make_ko

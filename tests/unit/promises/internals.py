@@ -9,32 +9,21 @@ from types import SimpleNamespace
 from unittest import mock
 
 from ansible_collections.baremetal.kmod.plugins.module_utils._codec import decode, dumps
-from ansible_collections.baremetal.kmod.plugins.module_utils._drivers import (
-    boot,
-    device_steps,
-    documents,
-    ledger,
-    metrics_file,
-    state,
-    transaction,
-)
-from ansible_collections.baremetal.kmod.plugins.plugin_utils import _matrix, _outcome, _readiness, _report
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import (
-    build_records,
-    cordons,
-    features,
-    leases,
-    ownership,
-    records,
-    report_parts,
-    shares,
-)
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster import ledger as events
+from ansible_collections.baremetal.kmod.plugins.module_utils._commands import boot
+from ansible_collections.baremetal.kmod.plugins.module_utils._store import device_ledger, documents, metrics_file, state
+from ansible_collections.baremetal.kmod.plugins.module_utils._transaction import device_steps, transaction
+from ansible_collections.baremetal.kmod.plugins.plugin_utils import _report
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.builds import records as build_records
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import leases, report_parts, shares
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.module import ownership, records
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import announced as events
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import cordons, features
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.accelerators.admission import certificates, webhooks
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merging import Account
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merged_report import Account
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import accelerators, outcome, preflight
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._report.accelerators import write_accelerators
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec import kmm, validations
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators import entries, families
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.read import kmm, validations
 
 _DOCUMENTS = {
     "state": state.State,
@@ -42,7 +31,7 @@ _DOCUMENTS = {
     "receipt": state.Receipt,
     "attempt": boot.Attempt,
     "journal": transaction.Journal,
-    "devices": ledger.Ledger,
+    "devices": device_ledger.DeviceLedger,
     "metrics": metrics_file.Metrics,
 }
 _STEPS = {**transaction._KINDS, **{kind.__name__: kind for kind in device_steps.KINDS}}
@@ -89,23 +78,26 @@ def report_part(stored):
 
 
 def write_driver_report(stored, path):
-    cells = _each(_matrix.Cell, stored["preflight"]["cells"])
+    cells = _each(preflight.Cell, stored["preflight"]["cells"])
     asked = tuple(
-        _matrix.Validation(each["metadata"]["name"], each["apiVersion"], *each["spec"].values())
+        preflight.Validation(each["metadata"]["name"], each["apiVersion"], *each["spec"].values())
         for each in stored["preflight"]["validations"]
     )
-    outcomes = _each(_outcome.Outcome, stored["nodes"])
-    _report.write(outcomes, path, stored["job"], stored["check_mode"], _matrix.Matrix(cells, asked))
+    outcomes = _each(outcome.Outcome, stored["nodes"])
+    _report.write(outcomes, path, stored["job"], stored["check_mode"], preflight.Matrix(cells, asked))
 
 
 def write_accelerator_report(stored, path):
-    hosts, plugins = _each(_readiness.HostReadiness, stored["nodes"]), _each(_readiness.PluginStatus, stored["plugins"])
+    hosts, plugins = (
+        _each(accelerators.HostReadiness, stored["nodes"]),
+        _each(accelerators.PluginStatus, stored["plugins"]),
+    )
     write_accelerators(hosts, plugins, path, stored["check_mode"])
 
 
 def run_summary(report):
     """`kernel_modules_summary`, for the run of this report."""
-    return Account(report["job"], report["check_mode"], _each(_outcome.Outcome, report["nodes"])).stats()
+    return Account(report["job"], report["check_mode"], _each(outcome.Outcome, report["nodes"])).stats()
 
 
 def webhook_secret(stored, now: datetime):

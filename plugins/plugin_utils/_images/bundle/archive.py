@@ -12,10 +12,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ....module_utils._drivers.model import Blob
 from ....module_utils._errors import KmodError
 from ....module_utils._payloads import limits
 from ....module_utils._payloads.disk import CHUNK
+from ....module_utils._store.model import Blob
 from ..streams import Unpacked, chunks
 from .index import Index, check_names, check_sizes, parse, refuse_newer
 

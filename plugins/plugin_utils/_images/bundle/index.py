@@ -6,11 +6,11 @@ import json
 from dataclasses import asdict, dataclass, field
 
 from ....module_utils._codec import decode
-from ....module_utils._drivers.model import Blob, Payload
 from ....module_utils._errors import KmodError
 from ....module_utils._kernel.kofile import architecture_of
 from ....module_utils._kernel.names import is_module_name, is_safe_need
 from ....module_utils._payloads import limits
+from ....module_utils._store.model import Blob, Payload
 
 FORMAT = 1
 
@@ -124,6 +124,6 @@ def check_sizes(index: Index) -> None:
     for kit in (kit for driver in index.drivers for kit in driver.payloads):
         for name, module in kit.modules.items():
             limits.check_file(f"{name}.ko", module.blob.size)
-    tally = limits.Tally()
+    tally = limits.SizeCounter()
     for blob in index.blobs():
         tally.add(max(blob.size, 0))

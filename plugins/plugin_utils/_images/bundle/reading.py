@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ....module_utils._codec import decode, encode
-from ....module_utils._drivers.model import Blob, Payload
 from ....module_utils._errors import KmodError
 from ....module_utils._payloads.assembly import describe
+from ....module_utils._store.model import Blob, Payload
 from ..cache import Cache
 from ..folder import stamp
 from . import archive

@@ -8,7 +8,7 @@ import string
 from collections.abc import Iterator
 
 from ....module_utils._errors import KmodError
-from ....module_utils._payloads.tree import Kind, Place, resolve
+from ....module_utils._payloads.tree import EntryKind, TreePath, resolve
 
 _CLASSES = {
     "alnum": string.ascii_letters + string.digits,
@@ -21,15 +21,15 @@ _CLASSES = {
 _PIECE = re.compile(r"\\(?P<escaped>.)|\[(?P<negated>[!^]?+)(?P<members>\]?+(?:\[:[a-z]+:\]|[^\]])*+)\]", re.S)
 
 
-def expand(top: Place, pattern: str) -> dict[str, Place]:
+def expand(top: TreePath, pattern: str) -> dict[str, TreePath]:
     """Each path that matches, and what it leads to. Links that lead out of the image match nothing."""
     found = {"": top}
     for part in filter(None, pattern.split("/")):
-        step: dict[str, Place] = {}
+        step: dict[str, TreePath] = {}
         # Through links, many paths can lead to one folder; it is listed once.
         for path, folder in {place.path: (path, place) for path, place in found.items()}.values():
             for name in _names(folder, part):
-                if isinstance(place := resolve(folder, name), Place):
+                if isinstance(place := resolve(folder, name), TreePath):
                     step[f"{path}/{name}"] = place
         found = step
     return found
@@ -41,8 +41,8 @@ def matches(name: str, part: str) -> bool:
     return fnmatch.fnmatchcase(name, _PIECE.sub(_for_fnmatch, part))
 
 
-def _names(folder: Place, part: str) -> Iterator[str]:
-    if folder.node.kind != Kind.FOLDER:
+def _names(folder: TreePath, part: str) -> Iterator[str]:
+    if folder.node.kind != EntryKind.FOLDER:
         return
     if part in (".", ".."):
         yield part

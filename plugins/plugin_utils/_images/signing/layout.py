@@ -13,12 +13,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ....module_utils._drivers.model import Blob
 from ....module_utils._errors import KmodError
 from ....module_utils._kernel.names import name_of_file
 from ....module_utils._payloads import limits
 from ....module_utils._payloads.selection import listed, select
-from ....module_utils._payloads.tree import Kind, Node, Place, Request, resolve
+from ....module_utils._payloads.tree import EntryKind, PayloadRequest, TreeEntry, TreePath, resolve
+from ....module_utils._store.model import Blob
 from ..cache import Cache
 from ..layers import Layer, Stack
 from ..streams import chunks
@@ -99,19 +99,19 @@ def _take(cache: Cache, source: Path, descriptor: Document) -> Blob:
     return blob
 
 
-def _chosen(stack: Stack, patterns: Sequence[str], dir_name: str, kernel: str) -> list[tuple[str, Node]]:
+def _chosen(stack: Stack, patterns: Sequence[str], dir_name: str, kernel: str) -> list[tuple[str, TreeEntry]]:
     """Files by their link-free paths, so that links stay links and lead to the signed file."""
-    request = Request(dir_name, kernel, ("*",), None)
-    top, places = Place(stack.root(request)), []
+    request = PayloadRequest(dir_name, kernel, ("*",), None)
+    top, places = TreePath(stack.root(request)), []
     if not patterns:
         selection = select(stack, request)
         paths = (resolve(top, f"{selection.folder}/{path}") for path in selection.modules)
-        places = [place for place in paths if isinstance(place, Place)]
+        places = [place for place in paths if isinstance(place, TreePath)]
         if not places:
             raise KmodError(f"it has no module to sign in {selection.folder}")
     for pattern in patterns:
         found = globs.expand(top, pattern)
-        fitting = [place for path, place in found.items() if place.node.kind == Kind.FILE and name_of_file(path)]
+        fitting = [place for path, place in found.items() if place.node.kind == EntryKind.FILE and name_of_file(path)]
         if not fitting:
             what = f"no module, only {listed(found)}" if found else "nothing"
             held = listed(_modules_below(top)) or "none"
@@ -120,12 +120,12 @@ def _chosen(stack: Stack, patterns: Sequence[str], dir_name: str, kernel: str) -
     return list({place.path: place.node for place in places}.items())
 
 
-def _modules_below(top: Place) -> Iterator[str]:
+def _modules_below(top: TreePath) -> Iterator[str]:
     pending = [top]
     while pending:
         place = pending.pop()
         pending += map(place.child, place.node.children)
-        if place.node.kind == Kind.FILE and name_of_file(place.path):
+        if place.node.kind == EntryKind.FILE and name_of_file(place.path):
             yield place.path
 
 

@@ -2,6 +2,6 @@
 
 from .cluster import ClusterRun
 from .host import HostRun
-from .order import Order
+from .request import AcceleratorRequest
 
-__all__ = ["ClusterRun", "HostRun", "Order"]
+__all__ = ["AcceleratorRequest", "ClusterRun", "HostRun"]

@@ -8,11 +8,11 @@ from typing import Any
 
 from ....module_utils._devices.findings import Discovery
 from ... import _spec
-from ..._models import Taint
-from ..._readiness import Placement
+from ..._models.accelerators import Placement
+from ..._models.cluster_node import Taint
 from ..._spec.accelerators import FAMILIES, Accelerator
 from .admission import KINDS, owner_of
-from .order import Order
+from .request import AcceleratorRequest
 
 _BY_WEIGHT = ("paused", "prepared", "held", "not-selected", "absent")
 
@@ -28,7 +28,7 @@ class Seen:
     in_cluster: bool = False
 
 
-def choose(order: Order, seen: Seen) -> list[Placement]:
+def choose(order: AcceleratorRequest, seen: Seen) -> list[Placement]:
     """`prepared` stands for what is to be."""
     chosen = [_placement(entry, order, seen) for entry in order.wanted.accelerators]
     chosen = [each for each in chosen if each.state]
@@ -43,7 +43,7 @@ def choose(order: Order, seen: Seen) -> list[Placement]:
     return [_unless_paused(replace(each, placed=each.module in seen.placed), order, seen) for each in chosen]
 
 
-def kept_families(order: Order, chosen: Sequence[Placement], found: Discovery) -> set[str]:
+def kept_families(order: AcceleratorRequest, chosen: Sequence[Placement], found: Discovery) -> set[str]:
     """Those to label. Like NFD we label all that is found, but not what the input takes away."""
     staying = {each.family for each in chosen if each.state != "absent"}
     if order.state == "absent" and not order.paused:
@@ -52,7 +52,7 @@ def kept_families(order: Order, chosen: Sequence[Placement], found: Discovery) -
     return set(found.families) - (removed - staying)
 
 
-def _placement(entry: Accelerator, order: Order, seen: Seen) -> Placement:
+def _placement(entry: Accelerator, order: AcceleratorRequest, seen: Seen) -> Placement:
     """With no state if it does not concern the host."""
     state, message = ("absent", "") if "absent" in (order.state, entry.state) else _selection(entry, seen)
     module = entry.key if entry.family.plugin else ""
@@ -75,12 +75,12 @@ def _selection(entry: Accelerator, seen: Seen) -> tuple[str, str]:
         return "not-selected", f"no {family.name.upper()} device{other} was found"
     # A label that waits for a module is counted, since preparation may load that.
     labels = {**found.labels, **{FAMILIES[name].label: "true" for name in found.families if name in FAMILIES}}
-    wish = _spec.Driver(entry.title, selector=entry.selector, tolerations=entry.tolerations)
-    selection = _spec.select(wish, seen.facts, {**labels, **seen.labels}, seen.taints)
+    desired = _spec.Driver(entry.title, selector=entry.selector, tolerations=entry.tolerations)
+    selection = _spec.select(desired, seen.facts, {**labels, **seen.labels}, seen.taints)
     return {"yes": "prepared", "held": "held"}.get(selection.answer, "not-selected"), selection.reason
 
 
-def _admissions(order: Order, chosen: Sequence[Placement], seen: Seen) -> Iterator[Placement]:
+def _admissions(order: AcceleratorRequest, chosen: Sequence[Placement], seen: Seen) -> Iterator[Placement]:
     """Each follows the accelerators that need it. FPGA mappings ask for theirs even with no plugin in the input."""
     for kind in KINDS:
         families = {name for name, family in FAMILIES.items() if family.admission == kind}
@@ -91,7 +91,7 @@ def _admissions(order: Order, chosen: Sequence[Placement], seen: Seen) -> Iterat
             yield Placement(owner_of(kind), f"{order.wanted.defaults.namespace}/{owner_of(kind)}", state)
 
 
-def _unless_paused(placement: Placement, order: Order, seen: Seen) -> Placement:
+def _unless_paused(placement: Placement, order: AcceleratorRequest, seen: Seen) -> Placement:
     if placement.state in ("paused", "unlisted"):
         return placement
     cause = "accelerators_paused" if order.paused else seen.pause_of(placement.module)

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ....module_utils._errors import KmodError
-from ..._cluster import features
-from ..._cluster.client import Client
-from ..._cluster.sync import THREADS
-from ..._readiness import HostReadiness, Placement, PluginStatus
-from ..workloads import Results, Settings, reconcile
+from ..._cluster.api.client import Client
+from ..._cluster.node import features
+from ..._cluster.node.sync import THREADS
+from ..._models.accelerators import HostReadiness, Placement, PluginStatus
+from ..workloads import Results, WorkloadSettings, reconcile
 from .modules import Modules
-from .order import Order
+from .request import AcceleratorRequest
 from .status import plugin_statuses
 from .withdrawal import await_departure, withdraw
 
@@ -22,7 +22,9 @@ _IDLE = ("not-selected", "no-driver", "held")
 
 
 class ClusterRun:
-    def __init__(self, client: Client, settings: Settings, hosts: Iterable[tuple[Order, HostReadiness]]) -> None:
+    def __init__(
+        self, client: Client, settings: WorkloadSettings, hosts: Iterable[tuple[AcceleratorRequest, HostReadiness]]
+    ) -> None:
         self._client, self._settings = client, settings
         pairs = list(hosts)
         self.hosts = {order.host: seen for order, seen in pairs}
@@ -74,7 +76,7 @@ class ClusterRun:
 
     def _reconcile(
         self,
-        settings: Settings,
+        settings: WorkloadSettings,
         concerns: Callable[[Placement], bool],
         results: Results,
         earlier: Sequence[Sequence[str]] = (),

@@ -8,27 +8,27 @@ from typing import Any
 
 from ....module_utils._agent import Call
 from ....module_utils._codec import decode
+from ....module_utils._devices.desired import DesiredDevice, Preparation
 from ....module_utils._devices.findings import Prepared
-from ....module_utils._devices.wishes import DeviceWish, Preparation
 from ....module_utils._errors import KmodError
 from ... import _cluster, _spec
-from ..._cluster.features import foreign_labels, read_features
-from ..._cluster.nodes import read_node
-from ..._readiness import HostReadiness, Placement
+from ..._cluster.node.features import foreign_labels, read_features
+from ..._cluster.node.lookup import read_node
+from ..._models.accelerators import HostReadiness, Placement
 from ..._spec.accelerators import FAMILIES
-from ..link import Link, UnreachableError
-from ..lookup import Lookup
-from ..site import Site
+from ..apply.link import Link, UnreachableError
+from ..apply.node_lookup import NodeLookup
+from ..data_objects import DataObjects
 from .choice import Seen, choose, kept_families
-from .order import Order
-from .wishes import OWNER, provisioning_of, undoing, wish_of
+from .desired import OWNER, provisioning_of, undoing, wish_of
+from .request import AcceleratorRequest
 
 
 @dataclass
 class HostRun:
     """Nothing is raised: trouble is in what is returned."""
 
-    order: Order
+    order: AcceleratorRequest
     link: Link
     connect: Callable[[], _cluster.Client | None]
 
@@ -38,13 +38,13 @@ class HostRun:
         try:
             answer, facts = self._ask(Preparation(check_only=True))
             host = replace(host, hostname=facts["hostname"], kernel=facts["kernel"], families=answer.found.families)
-            site = Site(self.connect, (host.node_name, host.hostname))
-            seen = self._look(site, facts, answer)
+            node_lookup = NodeLookup(self.connect, (host.node_name, host.hostname))
+            seen = self._look(node_lookup, facts, answer)
             chosen = choose(self.order, seen)
-            name = site.node.name if site.node else host.node_name
-            host = replace(host, node_name=name, in_cluster=bool(site.node), accelerators=tuple(chosen))
+            name = node_lookup.node.name if node_lookup.node else host.node_name
+            host = replace(host, node_name=name, in_cluster=bool(node_lookup.node), accelerators=tuple(chosen))
             request = self._request(host)
-            if request.wishes or request.prune:
+            if request.desired_devices or request.prune:
                 answer, __ = self._ask(replace(request, check_only=True))
         except KmodError as error:
             return replace(host.abandoned(error), unreachable=isinstance(error, UnreachableError))
@@ -74,22 +74,24 @@ class HostRun:
         answer = self.link.call(Call("devices", devices=replace(request, gpu=self.order.gpu)), request.check_only)
         return decode(Prepared, answer["prepared"]), answer["facts"]
 
-    def _look(self, site: Site, facts: dict[str, Any], answer: Prepared) -> Seen:
-        if site.error:
-            raise site.error
-        if not (site.client and site.node):
+    def _look(self, node_lookup: NodeLookup, facts: dict[str, Any], answer: Prepared) -> Seen:
+        if node_lookup.error:
+            raise node_lookup.error
+        if not (node_lookup.client and node_lookup.node):
             return Seen(facts, answer.found, {**_spec.node_labels(facts), **self.order.node_labels})
-        metadata = read_node(site.client, [site.node.name], metadata_only=True)["metadata"]
-        node, placed = site.node, read_features(metadata).plugins
+        metadata = read_node(node_lookup.client, [node_lookup.node.name], metadata_only=True)["metadata"]
+        node, placed = node_lookup.node, read_features(metadata).plugins
 
         def pause_of(module: str) -> str:
-            return site.pause_of(module) if module else f"Node {node.name}" if node.paused else ""
+            return node_lookup.pause_of(module) if module else f"Node {node.name}" if node.paused else ""
 
-        return Seen(facts, answer.found, foreign_labels(metadata), site.node.taints, placed, pause_of, in_cluster=True)
+        return Seen(
+            facts, answer.found, foreign_labels(metadata), node_lookup.node.taints, placed, pause_of, in_cluster=True
+        )
 
     def _request(self, host: HostReadiness) -> Preparation:
-        order, wishes = self.order, list[DeviceWish]()
-        lookup = Lookup(_spec.Spec(others=order.wanted.others), self.connect)
+        order, desired_devices = self.order, list[DesiredDevice]()
+        lookup = DataObjects(_spec.Spec(others=order.wanted.others), self.connect)
         entries = {entry.title: entry for entry in order.wanted.accelerators}
         by_name = {each.name: each for each in reversed(host.accelerators)}
         for each in (
@@ -97,11 +99,11 @@ class HostRun:
         ):
             if each.state in ("prepared", "no-driver"):
                 entry = entries[each.name]
-                wishes.append(wish_of(entry, provisioning_of(entry, lookup), host.node_name))
+                desired_devices.append(wish_of(entry, provisioning_of(entry, lookup), host.node_name))
             elif each.state == "absent" or (each.state == "not-selected" and order.prune):
-                wishes.append(undoing(each.name))
+                desired_devices.append(undoing(each.name))
         frozen = order.paused or any(each.state in ("paused", "held") for each in host.accelerators)
-        return Preparation(tuple(reversed(wishes)), (OWNER,) if order.prune and not frozen else ())
+        return Preparation(tuple(reversed(desired_devices)), (OWNER,) if order.prune and not frozen else ())
 
     def _judged(self, placement: Placement, answer: Prepared, seen: Seen) -> Placement:
         key, family = f"{OWNER}/{placement.name}", FAMILIES.get(placement.family)

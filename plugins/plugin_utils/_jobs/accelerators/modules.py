@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ... import _spec
-from ..._cluster.client import Client
-from ..._outcome import DriverOutcome, Outcome
-from ..._readiness import HostReadiness, Placement
-from ..._spec.model import Container, Workload
-from ..lookup import Lookup
+from ..._cluster.api.client import Client
+from ..._models.accelerators import HostReadiness, Placement
+from ..._models.outcome import DriverOutcome, Outcome
+from ..._spec.fields.model import Container, Workload
+from ..data_objects import DataObjects
 from ..workloads import HostInput
 from .admission import KINDS, Admission, owner_of
-from .order import Order
+from .desired import provisioning_of
 from .plugins import as_driver
-from .wishes import provisioning_of
+from .request import AcceleratorRequest
 
 _STATES = {
     "prepared": "no-loader",
@@ -25,7 +25,7 @@ _ADMISSIONS = {owner_of(kind): kind for kind in KINDS}
 
 
 class Modules:
-    def __init__(self, client: Client, orders: Mapping[str, Order]) -> None:
+    def __init__(self, client: Client, orders: Mapping[str, AcceleratorRequest]) -> None:
         self._client, self._orders, self._admission = client, orders, Admission(client)
         self._drivers: dict[tuple[object, ...], _spec.Driver] = {}
 
@@ -41,7 +41,7 @@ class Modules:
         outcome = Outcome(host.host, host.node_name, drivers=tuple(outcomes))
         return HostInput(host.host, host.node_name, tuple(drivers), outcome=outcome)
 
-    def _driver(self, order: Order, placement: Placement) -> _spec.Driver | None:
+    def _driver(self, order: AcceleratorRequest, placement: Placement) -> _spec.Driver | None:
         wanted, (namespace, __, name) = order.wanted, placement.module.partition("/")
         if placement.state == "absent":
             # Its record knows its objects. That it had a plugin makes a failure to delete them an error.
@@ -56,7 +56,7 @@ class Modules:
         if entry is None or "absent" in (entry.state, order.state):
             return None
         if (key := (id(entry),)) not in self._drivers:
-            lookup = Lookup(_spec.Spec(others=wanted.others), lambda: self._client)
+            lookup = DataObjects(_spec.Spec(others=wanted.others), lambda: self._client)
             files = provisioning_of(entry, lookup) if entry.prepare == "init_image" else None
             self._drivers[key] = as_driver(entry, files)
         return self._drivers[key]

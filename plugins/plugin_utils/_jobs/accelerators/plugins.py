@@ -6,18 +6,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ....module_utils._codec import fingerprint
-from ..._cluster.client import Object
+from ..._cluster.api.client import Object
 from ..._spec.accelerators.images import version
-from ..._spec.accelerators.model import Accelerator, Init, Mount, Plugin, shortened
-from ..._spec.model import Container, Driver
-from ..._spec.references import tag_of
+from ..._spec.accelerators.model import Accelerator, HostPath, Init, Plugin, shortened
+from ..._spec.fields.model import Container, Driver
+from ..._spec.fields.references import tag_of
 from ..workloads.manifests import VendorPlugin
 
 CONFIG_DIGEST = "baremetal.kmod/provisioning"
 RBAC = "rbac.authorization.k8s.io"
 CONFINED: Object = {"readOnlyRootFilesystem": True, "allowPrivilegeEscalation": False}
 POWERLESS: Object = {"capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}
-_SOCKETS = Mount("/var/lib/kubelet/device-plugins", writable=True)
+_SOCKETS = HostPath("/var/lib/kubelet/device-plugins", writable=True)
 _FIELDS = {"NODE_NAME": "spec.nodeName", "HOST_IP": "status.hostIP"}
 _LONGEST_NAME = 63
 
@@ -122,7 +122,7 @@ def _init_container(entry: Accelerator, init: Init, configured: bool) -> Object:
     return container
 
 
-def _container(name: str, image: str, mounts: Sequence[Mount], security: Object, env: list[Object]) -> Object:
+def _container(name: str, image: str, mounts: Sequence[HostPath], security: Object, env: list[Object]) -> Object:
     return {
         "name": name,
         "image": image,
@@ -142,6 +142,6 @@ def _from_pod(names: Sequence[str]) -> list[Object]:
     ]
 
 
-def _volume(mount: Mount) -> Object:
+def _volume(mount: HostPath) -> Object:
     name = re.sub("[^a-z0-9]+", "-", mount.path.lower()).strip("-")
     return {"name": name, "hostPath": {"path": mount.path, **({"type": mount.type} if mount.type else {})}}

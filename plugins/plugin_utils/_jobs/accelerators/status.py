@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..._cluster.client import Client, Ref
-from ..._cluster.labels import driver_label
-from ..._cluster.nodes import NODES
-from ..._cluster.ownership import Owner
-from ..._cluster.plugin_pods import is_serving, plugin_pods
-from ..._readiness import HostReadiness, PluginStatus
+from ..._cluster.api.client import Client, Ref
+from ..._cluster.module.ownership import Owner
+from ..._cluster.module.plugin_pods import is_serving, plugin_pods
+from ..._cluster.node.labels import driver_label
+from ..._cluster.node.lookup import NODES
+from ..._models.accelerators import HostReadiness, PluginStatus
 from ..._spec.accelerators import FAMILIES
 from ..workloads.manifests import TARGET
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..._cluster.client import Client, Ref
-from ..._cluster.labels import driver_label
-from ..._cluster.ownership import Owner
-from ..._cluster.plugin_pods import plugin_pods
-from ..._readiness import HostReadiness
-from ..._waiting import attempts
+from ..._cluster.api.client import Client, Ref
+from ..._cluster.module.ownership import Owner
+from ..._cluster.module.plugin_pods import plugin_pods
+from ..._cluster.node.labels import driver_label
+from ..._models.accelerators import HostReadiness
+from ..._models.waiting import attempts
 from ..workloads import Results
 from ..workloads.manifests import TARGET
 

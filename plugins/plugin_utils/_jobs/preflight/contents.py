@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from ....module_utils._drivers.fitness import check_fitness
-from ....module_utils._drivers.model import Blob
-from ....module_utils._drivers.offers import Offer
-from ....module_utils._drivers.state import Build
+from ....module_utils._checks.installed_kernels import InstalledKernel
 from ....module_utils._errors import KmodError
 from ....module_utils._kernel import kofile
+from ....module_utils._plan.fitness import check_fitness
+from ....module_utils._store.model import Blob
+from ....module_utils._store.state import Build
 
 _SYMBOLS_SHOWN = 5
 
@@ -20,7 +20,7 @@ class Contents:
     build: Build
     kernel: str
     machine: str
-    offer: Offer | None  # None if no host has the kernel
+    offer: InstalledKernel | None  # None if no host has the kernel
     read: Callable[[Blob], bytes]
 
     def check_architecture(self) -> None:
@@ -57,7 +57,7 @@ class Contents:
             raise KmodError("; ".join(f"{name} {fault}" for name, fault in found.items() if fault))
 
 
-def foreign_needs(build: Build, beside: Collection[str], offer: Offer | None) -> list[str]:
+def foreign_needs(build: Build, beside: Collection[str], offer: InstalledKernel | None) -> list[str]:
     """What the kernel would have to bring, if that cannot be known. `beside` is what other drivers bring."""
     needs = sorted(build.needs() - set(build.payload.modules) - set(beside))
     if offer is None:

@@ -7,16 +7,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ....module_utils._drivers.model import Blob, Payload
-from ....module_utils._drivers.offers import Offer
-from ....module_utils._drivers.state import Build
+from ....module_utils._checks.installed_kernels import InstalledKernel
 from ....module_utils._errors import KmodError
+from ....module_utils._store.model import Blob, Payload
+from ....module_utils._store.state import Build
 from ... import _spec
 from ..._images.errors import UnansweredError
-from ..._matrix import Cell
-from ..._models import Source
-from ..signing import Signer, examine, matches
-from ..workshop import BuildFailedError, Done, Made, Target, Workshop
+from ..._models.preflight import Cell
+from ..._models.source import Source
+from ..build import BuildFailedError, BuildTarget, Done, ImageBuilder, Made
+from ..build.signing import Signer, examine, matches
 from .contents import Contents, foreign_needs
 
 _MODULE_SUFFIXES = (".ko", ".ko.xz", ".ko.zst", ".ko.gz")
@@ -31,9 +31,11 @@ class Demands:
 
 
 class Examination:
-    def __init__(self, workshop: Workshop, target: Target, demands: Demands, offer: Offer | None) -> None:
-        self._workshop, self._target, self._demands, self._offer = workshop, target, demands, offer
-        self._lookup = workshop.lookup(target.driver)
+    def __init__(
+        self, image_builder: ImageBuilder, target: BuildTarget, demands: Demands, offer: InstalledKernel | None
+    ) -> None:
+        self._workshop, self._target, self._demands, self._offer = image_builder, target, demands, offer
+        self._lookup = image_builder.lookup(target.driver)
         self._contents: Contents | None = None
         self.cell = Cell(target.driver.name, target.driver.namespace, target.kernel, target.machine)
         self.made: Made | None = None

@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....module_utils._agent import Call
+from ....module_utils._checks.installed_kernels import InstalledKernel
 from ....module_utils._codec import decode
-from ....module_utils._drivers.offers import Offer
 from ... import _cluster, _spec
-from ..._matrix import Cell, Matrix, Validation
-from ..link import Link
-from ..selecting import loading_on
-from ..site import Site
-from ..workshop import Target, Workshop, listed_targets
-from ..workshop.targets import listed_kernels
+from ..._models.preflight import Cell, Matrix, Validation
+from ..apply.link import Link
+from ..apply.node_lookup import NodeLookup
+from ..apply.selection import loading_on
+from ..build import BuildTarget, ImageBuilder, listed_targets
+from ..build.targets import listed_kernels
 from .examination import Demands, Examination
 
 
 @dataclass(frozen=True)
-class Findings:
+class HostPreflight:
     matrix: Matrix = field(default_factory=Matrix)
     steps: tuple[str, ...] = ()  # those that changed a registry, or would have
     warnings: tuple[str, ...] = ()
@@ -35,10 +35,10 @@ class Findings:
 @dataclass(frozen=True)
 class Preflight:
     spec: _spec.Spec
-    workshop: Workshop
+    image_builder: ImageBuilder
     demands: Demands
 
-    def of_kernels(self, kernels: object) -> Findings:
+    def of_kernels(self, kernels: object) -> HostPreflight:
         """For the entries of kernel_modules_kernels, and for the input's PreflightValidations."""
         validations = self.spec.validations
         entries = [*(kernels if isinstance(kernels, list) else [kernels] if kernels else ())]
@@ -46,7 +46,7 @@ class Preflight:
         targets = listed_targets(self.spec, entries)
         idle = [driver for driver in self.spec.drivers if driver.loader is None and driver.state == "present"]
         places = dict.fromkeys(listed_kernels(entries))
-        targets += [Target(driver, *place) for place in places for driver in idle]
+        targets += [BuildTarget(driver, *place) for place in places for driver in idle]
 
         def demands(kernel: str) -> Demands:
             pushes = [each.push for each in validations if each.kernel == kernel]
@@ -57,19 +57,24 @@ class Preflight:
 
     def of_host(
         self, link: Link, connect: Callable[[], _cluster.Client | None], node_name: str, labels: Mapping[str, str]
-    ) -> Findings:
+    ) -> HostPreflight:
         """For the installed kernels of a host, and the drivers that select it. Raises KmodError."""
         seen = link.call(Call("kernels"))
-        facts, offers = seen["facts"], {kernel: decode(Offer, offer) for kernel, offer in seen["offers"].items()}
-        drivers = loading_on(self.spec, facts, Site(connect, (node_name, facts["hostname"])), labels)
-        targets = [Target(driver, kernel, facts["architecture"]) for driver in drivers for kernel in offers]
+        facts, offers = (
+            seen["facts"],
+            {kernel: decode(InstalledKernel, offer) for kernel, offer in seen["offers"].items()},
+        )
+        drivers = loading_on(self.spec, facts, NodeLookup(connect, (node_name, facts["hostname"])), labels)
+        targets = [BuildTarget(driver, kernel, facts["architecture"]) for driver in drivers for kernel in offers]
         findings = self._examine(targets, lambda __: self.demands, offers)
         return replace(findings, kernel=seen["running"], architecture=facts["architecture"])
 
     def _examine(
-        self, targets: Sequence[Target], demands: Callable[[str], Demands], offers: Mapping[str, Offer]
-    ) -> Findings:
-        exams = [Examination(self.workshop, each, demands(each.kernel), offers.get(each.kernel)) for each in targets]
+        self, targets: Sequence[BuildTarget], demands: Callable[[str], Demands], offers: Mapping[str, InstalledKernel]
+    ) -> HostPreflight:
+        exams = [
+            Examination(self.image_builder, each, demands(each.kernel), offers.get(each.kernel)) for each in targets
+        ]
         brought: dict[tuple[str, str], set[str]] = defaultdict(set)
         for exam in exams:
             exam.begin()
@@ -77,14 +82,14 @@ class Preflight:
         for exam in exams:
             exam.finish(brought[exam.cell.kernel, exam.cell.architecture])
         made = [exam.made for exam in exams if exam.made]
-        return Findings(
+        return HostPreflight(
             Matrix(tuple(exam.cell for exam in exams)),
             tuple(step for each in made if each.changed for step in each.steps),
             tuple(dict.fromkeys(warning for each in made for warning in each.warnings)),
         )
 
 
-def merged(shares: Iterable[tuple[str, Findings]]) -> Matrix:
+def merged(shares: Iterable[tuple[str, HostPreflight]]) -> Matrix:
     """Hosts that found the same share a cell."""
     alike: dict[Cell, list[tuple[str, Cell]]] = defaultdict(list)
     validations: dict[Validation, None] = {}

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ....module_utils._codec import decode, dumps
-from ....module_utils._drivers.goals import Wish
-from ..._cluster.cordons import Mark
-from ..._outcome import Outcome
+from ....module_utils._plan.goals import DesiredDriver
+from ..._cluster.node.cordons import Mark
+from ..._models.outcome import Outcome
 
 
 @dataclass(frozen=True)
-class Entry:
+class HostEntry:
     place: int  # in the inventory
     outcome: Outcome
     # When it is to go. mend: first, being unavailable already. roll. settle: last, since nothing is loaded or unloaded.
@@ -24,7 +24,7 @@ class Entry:
     keys: tuple[str, ...] = ()  # the drivers that it will swap, or whose swap it will finish
     node: str = ""
     mark: Mark | None = None  # of an earlier run
-    undo: tuple[Wish, ...] = ()
+    undo: tuple[DesiredDriver, ...] = ()
     predicted: Outcome | None = None  # in check mode
     notes: tuple[str, ...] = ()  # warnings of the survey that its turn will not repeat
 
@@ -36,15 +36,15 @@ class Entry:
 class Board:
     folder: Path
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: HostEntry) -> None:
         draft = self.folder / f"{entry.place}.draft"
         draft.write_text(dumps(entry), encoding="utf-8")
         draft.replace(draft.with_suffix(".host"))
 
-    def get(self, place: int) -> Entry:
-        return decode(Entry, json.loads((self.folder / f"{place}.host").read_bytes()))
+    def get(self, place: int) -> HostEntry:
+        return decode(HostEntry, json.loads((self.folder / f"{place}.host").read_bytes()))
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[HostEntry]:
         return [self.get(place) for place in sorted(int(path.stem) for path in self.folder.glob("*.host"))]
 
     def is_first_to(self, deed: str) -> bool:
@@ -61,7 +61,7 @@ class Board:
             yield
 
 
-def all_entries(rollout: Path) -> list[Entry]:
+def all_entries(rollout: Path) -> list[HostEntry]:
     """In a rollout's folder, each named cluster has a board, and so a budget, of its own."""
     found = (entry for folder in rollout.glob("*") for entry in Board(folder).entries())
     return sorted(found, key=lambda entry: entry.place)

@@ -7,16 +7,17 @@ import socket
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from ....module_utils._drivers.observed import Observed
 from ....module_utils._errors import KmodError
+from ....module_utils._observe.observed import Observed
 from ... import _spec
-from ..._cluster import Client, cordons, devices, drain
-from ..._cluster.client import Object, Ref
-from ..._cluster.labels import driver_label
-from ..._outcome import Outcome
-from ..._waiting import attempts, check_interrupt
-from ..freeing import Freeing
-from ..undoing import fingerprints, versions
+from ..._cluster import Client
+from ..._cluster.api.client import Object, Ref
+from ..._cluster.node import cordons, devices, drain
+from ..._cluster.node.labels import driver_label
+from ..._models.outcome import Outcome
+from ..._models.waiting import attempts, check_interrupt
+from ..apply.release import DeviceRelease
+from ..apply.rollback import fingerprints, versions
 from .policy import RolloutPolicy
 
 # The kubelet reports its resources every 10 s.
@@ -29,7 +30,7 @@ def _eviction(pod: Object) -> str:
 
 
 @dataclass
-class Draining(Freeing):
+class Draining(DeviceRelease):
     policy: RolloutPolicy = field(default_factory=RolloutPolicy)
     drivers: Sequence[_spec.Driver] = ()
     before: Observed | None = None  # the node, just before the change
@@ -38,23 +39,23 @@ class Draining(Freeing):
     _stale: set[str] = field(default_factory=set)  # one of these resources is to vanish with the plugin
 
     def concerns(self, keys: Sequence[str]) -> bool:
-        self.users_leave = self.site.node is not None
+        self.users_leave = self.node_lookup.node is not None
         return True
 
     def turn_of(self) -> Collection[str]:
         return [driver.key for driver in self.drivers]
 
     def plugged(self) -> Collection[str]:
-        return [driver.key for driver in self.drivers if self.site.node and (driver.device_plugin or driver.dra)]
+        return [driver.key for driver in self.drivers if self.node_lookup.node and (driver.device_plugin or driver.dra)]
 
     def _clear(self, observed: Observed) -> None:
         check_interrupt()
-        self.before, impact, client = observed, self.impact, self.site.client
-        if self.site.error:
-            raise self.site.error
-        if not (impact.keys and client and self.site.node):
+        self.before, impact, client = observed, self.impact, self.node_lookup.client
+        if self.node_lookup.error:
+            raise self.node_lookup.error
+        if not (impact.keys and client and self.node_lookup.node):
             return
-        name = self.site.node.name
+        name = self.node_lookup.node.name
         offered, serving = (
             devices.allocatable(client.get(Ref("nodes", name))),
             self._serving(drain.pods_on(client, name)),
@@ -74,10 +75,10 @@ class Draining(Freeing):
         self._stale = offered.intersection(uses.resources) if set(serving) & set(impact.stops) else set()
 
     def _foresee(self, observed: Observed) -> None:
-        client = self.site.client
-        if not (self.impact.stops and client and self.site.node):
+        client = self.node_lookup.client
+        if not (self.impact.stops and client and self.node_lookup.node):
             return
-        name = self.site.node.name
+        name = self.node_lookup.node.name
         node, pods = client.get(Ref("nodes", name)), drain.pods_on(client, name)
         mark = cordons.read_mark(node) or cordons.Mark()
         # Someone else's cordon is not ours to lift.
@@ -96,9 +97,9 @@ class Draining(Freeing):
         self.steps += [f"{how} Node {name}"] if how else []
 
     def reopened(self, outcome: Outcome) -> Outcome:
-        if not (self.closed and self.site.node):
+        if not (self.closed and self.node_lookup.node):
             return outcome
-        return replace(outcome, steps=(*outcome.steps, f"un{self.closed} Node {self.site.node.name}"))
+        return replace(outcome, steps=(*outcome.steps, f"un{self.closed} Node {self.node_lookup.node.name}"))
 
     def _uses(self, offered: set[str], serving: Sequence[str]) -> drain.Uses:
         """Nothing says which plugin offers which resource, so unless we are told, it may be any."""
@@ -130,7 +131,7 @@ class Draining(Freeing):
 
     def label_again(self, outcome: Outcome) -> Outcome:
         """Waits first for the kubelet to take back the old plugin's count, which would pass for the new one's."""
-        client, node = self.site.client, self.site.node
+        client, node = self.node_lookup.client, self.node_lookup.node
         if self._stale and client and node:
             with contextlib.suppress(KmodError):
                 for __ in attempts(min(_KUBELET_LAG, self.policy.ready_timeout)):

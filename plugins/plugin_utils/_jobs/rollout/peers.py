@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from ..._cluster.shares import Share, Shares
-from ..slicing import Slicing
+from ..._cluster.coordination.shares import Share, Shares
+from ..slices import Slicing
 from .budget import LEFT_DOWN, Others, Tally
 
 _NAMED = 25

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ....module_utils._errors import KmodError
-from ..._cluster import cordons
-from ..._cluster.client import Ref
-from ..._outcome import Outcome, also_failed
-from ..._waiting import InterruptError, interrupts_deferred, is_interrupted
-from .admission import Admission
-from .board import Board, Entry
+from ..._cluster.api.client import Ref
+from ..._cluster.node import cordons
+from ..._models.outcome import Outcome, also_failed
+from ..._models.waiting import InterruptError, interrupts_deferred, is_interrupted
+from .board import Board, HostEntry
 from .budget import LEFT_DOWN, FileBudget, NoRoomError
-from .service import Service
+from .readiness import Readiness
+from .scheduler import Scheduler
 from .sharing import SharedBudget
 from .turn import Pass, Turn
 
@@ -33,8 +33,8 @@ class Rollout:
         return self.turn.options.host
 
     @property
-    def _admission(self) -> Admission:
-        return Admission(self.turn, self.budget)
+    def _admission(self) -> Scheduler:
+        return Scheduler(self.turn, self.budget)
 
     def survey(self, place: int) -> Outcome:
         """Changes nothing on the node. `place` is the host's in the inventory."""
@@ -45,7 +45,9 @@ class Rollout:
         impact = seen.draining.impact if seen.draining else None
         due = seen.outcome.changed and not seen.outcome.failed
         if self.turn.options.check_mode or seen.outcome.left_alone:
-            entry = Entry(place, replace(seen.outcome, rollout=_standing(seen.outcome, due)), predicted=seen.predicted)
+            entry = HostEntry(
+                place, replace(seen.outcome, rollout=_standing(seen.outcome, due)), predicted=seen.predicted
+            )
             self.board.put(entry)
             return entry.outcome
         outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome), in_turn=False), None, ""
@@ -68,7 +70,9 @@ class Rollout:
             phase = "mend"
         else:
             phase = "roll" if keys else "settle"
-        entry = Entry(place, replace(outcome, rollout=_standing(outcome, bool(phase))), phase, keys, seen.node, mark)
+        entry = HostEntry(
+            place, replace(outcome, rollout=_standing(outcome, bool(phase))), phase, keys, seen.node, mark
+        )
         with self.budget.edit() as tally:
             if phase or outcome.failed or any(driver.state not in _IDLE for driver in outcome.drivers):
                 tally.fleet[self._host] = seen.node
@@ -88,7 +92,7 @@ class Rollout:
         node = client.get(Ref("nodes", seen.node))
         return cordons.read_mark(node), cordons.why_unavailable(node)
 
-    def act(self, phase: str, entry: Entry) -> Outcome:
+    def act(self, phase: str, entry: HostEntry) -> Outcome:
         """For a host that is due in this phase."""
         self.turn.resumed = entry.mark
         if phase == "finish":
@@ -100,7 +104,7 @@ class Rollout:
                 tally.queue = {one.outcome.host: one.place for one in self.board.entries() if one.phase == phase}
         return self._roll(entry)
 
-    def _roll(self, entry: Entry) -> Outcome:
+    def _roll(self, entry: HostEntry) -> Outcome:
         """Waits for the host's turn, and takes it."""
         with interrupts_deferred():
             try:
@@ -123,7 +127,7 @@ class Rollout:
                 self._end_turn(outcome, canary)
             return outcome
 
-    def _finish(self, entry: Entry) -> Outcome:
+    def _finish(self, entry: HostEntry) -> Outcome:
         """If the rollout has stopped, says so of a node that it did not reach, or rolls back one that it changed."""
         if entry.undo and self.turn.policy.roll_back:
             with interrupts_deferred():
@@ -147,17 +151,17 @@ class Rollout:
         self.board.put(replace(entry, outcome=outcome))
         return outcome
 
-    def _change(self, entry: Entry) -> Outcome:
+    def _change(self, entry: HostEntry) -> Outcome:
         client, turn = self.turn.connect(), self.turn
         if client and entry.node and entry.phase == "roll":
             try:
                 # The Pods of a Node that is not ready would never be seen to go.
-                Service(client, entry.node, turn.options.label_prefix, turn.policy, turn.options.tell).wait()
+                Readiness(client, entry.node, turn.options.label_prefix, turn.policy, turn.options.tell).wait()
             except KmodError as error:
                 return also_failed(entry.outcome, f"{error}. Nothing was changed.")
         return turn.forward()
 
-    def _give_up(self, entry: Entry, error: KmodError) -> Outcome:
+    def _give_up(self, entry: HostEntry, error: KmodError) -> Outcome:
         with self.budget.edit() as tally:
             tally.leave_queue(self._host)
             tally.stop(str(error), cancelled=isinstance(error, InterruptError), crowded=isinstance(error, NoRoomError))
@@ -183,7 +187,7 @@ class Rollout:
             elif not is_interrupted():
                 tally.count_failure(host, turn.policy, canary and turn.tried)
 
-    def _roll_back(self, entry: Entry, reason: str) -> Outcome:
+    def _roll_back(self, entry: HostEntry, reason: str) -> Outcome:
         if obstacle := self._admission.await_rollback(entry):
             return replace(entry.outcome, warnings=(*entry.outcome.warnings, f"not rolled back, because {obstacle}"))
         stranded = True
@@ -198,20 +202,20 @@ class Rollout:
                 tally.stranded += [self._host] if stranded else []
         if outcome.failed:
             return replace(outcome, rollout="failed")
-        keys = {wish.key for wish in entry.undo}
+        keys = {desired.key for desired in entry.undo}
         if any(driver.state != "rolled-back" for driver in outcome.drivers if driver.key in keys):
             return replace(outcome, warnings=(*outcome.warnings, "not all of its drivers were rolled back"))
         warnings = (*outcome.warnings, f"rolled back, because the rollout stopped: {reason}")
         return replace(outcome, rollout="rolled-back", warnings=warnings)
 
-    def _post(self, entry: Entry) -> None:
+    def _post(self, entry: HostEntry) -> None:
         self.board.put(entry)
         # A report that cannot be written fails the rollout's last task, not a node in mid-change.
         with contextlib.suppress(KmodError), self.board.locked():
             self.publish()
 
 
-def withdraw(board: Board, budget: SharedBudget | FileBudget, entry: Entry) -> None:
+def withdraw(board: Board, budget: SharedBudget | FileBudget, entry: HostEntry) -> None:
     """For a host that cannot take part at all."""
     board.put(replace(entry, phase="", undo=()))
     with budget.edit() as tally:
@@ -231,7 +235,7 @@ def _as_it_is(outcome: Outcome) -> Outcome:
     return replace(outcome, changed=False, steps=(), drivers=drivers)
 
 
-def _in_doubt(entry: Entry) -> Outcome:
+def _in_doubt(entry: HostEntry) -> Outcome:
     drivers = (
         replace(driver, state="unknown", ready=None, running=None) if driver.key in entry.keys else driver
         for driver in entry.outcome.drivers
@@ -249,5 +253,5 @@ def _standing(outcome: Outcome, due: bool) -> str:
     return "failed" if outcome.failed else "waiting" if due else "unchanged"
 
 
-def _result(outcome: Outcome, entry: Entry) -> str:
+def _result(outcome: Outcome, entry: HostEntry) -> str:
     return "failed" if outcome.failed else "updated" if outcome.changed or entry.mark else "unchanged"

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ....module_utils._drivers.state import name_of
 from ....module_utils._errors import KmodError
+from ....module_utils._store.state import name_of
 
 _CHOICES = {
     "strategy": ("in_place", "recreate"),

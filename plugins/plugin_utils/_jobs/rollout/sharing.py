@@ -12,9 +12,10 @@ from pathlib import Path
 
 from ....module_utils._codec import decode, dumps, fingerprint
 from ....module_utils._errors import KmodError
-from ..._cluster import Client, leases, shares
-from ..._cluster.client import Backoff, ForbiddenError
-from ..slicing import Slicing
+from ..._cluster import Client
+from ..._cluster.api.client import Backoff, ForbiddenError
+from ..._cluster.coordination import leases, shares
+from ..slices import Slicing
 from .budget import FileBudget, OvertakenError, Tally
 from .peers import Seat, others_of, share_of
 

@@ -6,23 +6,23 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from ....module_utils._drivers.goals import Wish
 from ....module_utils._errors import KmodError
+from ....module_utils._plan.goals import DesiredDriver
 from ... import _cluster, _spec
-from ..._cluster import cordons
-from ..._cluster.client import OutageError, Ref
+from ..._cluster.api.client import OutageError, Ref
+from ..._cluster.node import cordons
 from ..._images import Images
-from ..._outcome import Outcome, also_failed
-from ..._waiting import attempts
-from ..apply import apply
-from ..link import Link
-from ..options import Options
-from ..site import Site
-from ..undoing import after_undoing, way_back
-from ..workshop import Workshop
+from ..._models.outcome import Outcome, also_failed
+from ..._models.waiting import attempts
+from ..apply.job import apply
+from ..apply.link import Link
+from ..apply.node_lookup import NodeLookup
+from ..apply.options import Options
+from ..apply.rollback import after_undoing, way_back
+from ..build import ImageBuilder
 from .draining import Draining
 from .policy import RolloutPolicy
-from .service import OutOfServiceError, Service
+from .readiness import OutOfServiceError, Readiness
 
 
 @dataclass
@@ -35,12 +35,12 @@ class Pass:
 
     @property
     def node(self) -> str:
-        return self.draining.site.node.name if self.draining and self.draining.site.node else ""
+        return self.draining.node_lookup.node.name if self.draining and self.draining.node_lookup.node else ""
 
     @property
     def client(self) -> _cluster.Client | None:
         """None unless the machine has a Node."""
-        return self.draining.site.client if self.draining and self.node else None
+        return self.draining.node_lookup.client if self.draining and self.node else None
 
 
 @dataclass
@@ -51,8 +51,8 @@ class Turn:
     link: Link
     images: Images
     connect: Callable[[], _cluster.Client | None]
-    workshop: Workshop | None = None
-    undo: list[Wish] = field(default_factory=list)  # of the changes that stand
+    image_builder: ImageBuilder | None = None
+    undo: list[DesiredDriver] = field(default_factory=list)  # of the changes that stand
     started: tuple[str, ...] = ()  # the drivers that were really loaded
     tried: bool = False  # the node itself was acted on
     serving: bool = True
@@ -67,16 +67,16 @@ class Turn:
             self.spec = replace(self.spec, drivers=drivers)
             self.options = replace(self.options, activate="reboot", reboot=True)
 
-    def run(self, imposed: Sequence[Wish] | None = None, check_mode: bool = False) -> Pass:
+    def run(self, imposed: Sequence[DesiredDriver] | None = None, check_mode: bool = False) -> Pass:
         made: list[Draining] = []
 
-        def free_with(options: Options, site: Site) -> Draining:
-            made.append(Draining(options, site, policy=self.policy, drivers=self.spec.drivers))
+        def release_with(options: Options, node_lookup: NodeLookup) -> Draining:
+            made.append(Draining(options, node_lookup, policy=self.policy, drivers=self.spec.drivers))
             return made[0]
 
         options = replace(self.options, check_mode=check_mode, pull_ahead=not self.options.check_mode)
         tools = (self.link, self.images, self.connect)
-        outcome, predicted = apply(self.spec, options, *tools, free_with, imposed, self.workshop)
+        outcome, predicted = apply(self.spec, options, *tools, release_with, imposed, self.image_builder)
         for draining in made:
             outcome = replace(outcome, warnings=(*outcome.warnings, *draining.warnings))
             outcome = draining.reopened(outcome) if check_mode else outcome
@@ -124,9 +124,9 @@ class Turn:
 
     def back(self, outcome: Outcome, barren: str = "") -> Outcome:
         """`barren` is a driver that is loaded, but has no working device."""
-        wishes, self.undo, self.started = self.undo, [], ()
-        done = self.run(wishes)
-        outcome = after_undoing(outcome, done.outcome, [wish.key for wish in wishes])
+        desired_drivers, self.undo, self.started = self.undo, [], ()
+        done = self.run(desired_drivers)
+        outcome = after_undoing(outcome, done.outcome, [desired.key for desired in desired_drivers])
         if any(driver.key == barren and driver.state != "rolled-back" for driver in outcome.drivers):
             return self._left_closed(self._not_ready(outcome, barren), done)
         return self._conclude(outcome, done, unfinished=True)
@@ -208,7 +208,7 @@ class Turn:
             ready = {one.key for one in states if one.ready} - behind.difference(mark.serving)
             rebooted = draining.before.session.boot_id if draining.before and "reboot" in outcome.steps else ""
             drivers = [driver for driver in self.spec.drivers if driver.key in ready]
-            service = Service(client, done.node, self.options.label_prefix, self.policy, self.options.tell)
+            service = Readiness(client, done.node, self.options.label_prefix, self.policy, self.options.tell)
             service.wait(drivers, mark, rebooted)
 
     def _left_closed(self, outcome: Outcome, done: Pass) -> Outcome:

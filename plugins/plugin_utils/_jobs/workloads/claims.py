@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from ....module_utils._errors import KmodError
 from ... import _cluster
-from ..._outcome import DriverOutcome, Outcome
+from ..._models.outcome import DriverOutcome, Outcome
 from ..._spec import Driver
 
 DEFAULT_TIMEOUT = 120
 
 
 @dataclass(frozen=True)
-class Settings:
+class WorkloadSettings:
     prefix: str = _cluster.DEFAULT_LABEL_PREFIX
     timeout: int = DEFAULT_TIMEOUT
     prune: bool = True

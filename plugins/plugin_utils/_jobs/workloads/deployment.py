@@ -9,12 +9,12 @@ from functools import partial
 
 from ....module_utils._codec import fingerprint
 from ....module_utils._errors import KmodError
-from ..._cluster.client import NotFoundError, Object, Ref
-from ..._cluster.objects import Change, Kinds, Objects
-from ..._cluster.ownership import Owned
-from ..._cluster.records import Record, RecordStore, record_ref
-from ..._cluster.secrecy import redacted
-from ..._cluster.tally import some_of
+from ..._cluster.api.client import NotFoundError, Object, Ref
+from ..._cluster.api.redaction import redacted
+from ..._cluster.module.objects import Kinds, ObjectChange, Objects
+from ..._cluster.module.ownership import Owned
+from ..._cluster.module.records import ModuleRecord, RecordStore, record_ref
+from ..._cluster.module.status import some_of
 from .claims import Claim
 from .fleet import Fleet
 from .manifests import SERVES, daemonset, manifests
@@ -34,7 +34,7 @@ class Deployment:
         self._fleet, self._kinds, self._store = fleet, kinds, store
         self._objects = Objects(fleet.client, fleet.owner, fleet.settings.dry_run, store.announce)
         self._ensured: set[str] = set()
-        self.changes: list[Change] = []
+        self.changes: list[ObjectChange] = []
         self.wants: dict[str, set[str]] = {}  # by host
         self.errors: dict[str, str] = {}  # by host
         self.improvised: dict[str, str] = {}  # by host: the version that got the input's plugin for want of its own
@@ -139,7 +139,7 @@ class Deployment:
             self._store.update(partial(_with_object, target))
 
 
-def _with_object(target: Owned, record: Record) -> Record:
+def _with_object(target: Owned, record: ModuleRecord) -> ModuleRecord:
     if target in record.objects:
         return record
     return replace(record, objects=(*(each for each in record.objects if each.key != target.key), target))

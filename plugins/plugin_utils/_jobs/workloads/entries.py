@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ....module_utils._codec import fingerprint
-from ..._cluster.ownership import Owned
-from ..._cluster.records import Entry, Record
+from ..._cluster.module.ownership import Owned
+from ..._cluster.module.records import ModuleRecord, NodeEntry
 from ..._spec import Driver
-from ..._spec.secrets import without_secrets
+from ..._spec.fields.secrets import without_secrets
 from .claims import Claim
 from .fleet import Fleet
 
@@ -30,17 +30,17 @@ class Census:
     def running(self) -> dict[str, str]:
         return self.fleet.running()
 
-    def entries(self, record: Record) -> dict[str, Entry]:
+    def entries(self, record: ModuleRecord) -> dict[str, NodeEntry]:
         earlier = {node: entry for node, entry in record.nodes.items() if node in self.fleet.labels}
         for node, version in self.running.items():
             if node not in earlier:
                 needs = tuple(sorted(each.key for each in record.objects if each.serves in (None, version)))
-                earlier[node] = Entry(wanted=version, running=version, revision="unknown", needs=needs)
+                earlier[node] = NodeEntry(wanted=version, running=version, revision="unknown", needs=needs)
         seen = {claim.node: self._entry(claim, earlier.get(claim.node), record) for claim in self.claims if claim.node}
         visited = {node: entry for node, entry in seen.items() if entry}
         return {**self._unvisited(earlier, visited, seen), **visited}
 
-    def unneeded(self, record: Record) -> list[Owned]:
+    def unneeded(self, record: ModuleRecord) -> list[Owned]:
         """Last made, first to go."""
         needed = {key for keys in (*self.wants.values(), *(e.needs for e in record.nodes.values())) for key in keys}
         # Labels can be ahead of the record, as after an interrupted run.
@@ -50,8 +50,8 @@ class Census:
         return [each for each in reversed(record.objects) if each.key not in needed and each.serves not in in_use]
 
     def _unvisited(
-        self, earlier: Mapping[str, Entry], visited: Mapping[str, Entry], seen: Collection[str]
-    ) -> dict[str, Entry]:
+        self, earlier: Mapping[str, NodeEntry], visited: Mapping[str, NodeEntry], seen: Collection[str]
+    ) -> dict[str, NodeEntry]:
         """Under --limit, a Node that shared its input with one that has since been given another falls behind too."""
         current = {entry.revision for entry in visited.values()}
         moves = [(earlier[node], new) for node, new in visited.items() if node in earlier and new.revision]
@@ -67,15 +67,15 @@ class Census:
                 entries[node] = replace(entry, wanted=upgrades.get(entry.wanted, entry.wanted))
         return entries
 
-    def _entry(self, claim: Claim, earlier: Entry | None, record: Record) -> Entry | None:
-        driver, node, known = claim.driver, claim.node, earlier or Entry()
+    def _entry(self, claim: Claim, earlier: NodeEntry | None, record: ModuleRecord) -> NodeEntry | None:
+        driver, node, known = claim.driver, claim.node, earlier or NodeEntry()
         failed = claim.failed or claim.host in self.troubled
         entry = replace(known, state=claim.state or known.state, failed=failed)
         entry = replace(entry, running=self.running.get(node, known.running))
         if claim.intent == "absent" and claim.outcome is None:
             return replace(known, needs=()) if node in self.running else None
         if not claim.selected:
-            return Entry("not-selected", running=entry.running, needs=known.needs) if node in self.running else None
+            return NodeEntry("not-selected", running=entry.running, needs=known.needs) if node in self.running else None
         if claim.intent == "absent":
             return entry if earlier else None
         if claim.state in ("unknown", "", "paused") and not (earlier or self._looks_selected(claim)):
@@ -89,7 +89,7 @@ class Census:
             entry = replace(entry, reached="", revision=entry.revision or "unknown")
         return replace(entry, needs=self._needs(claim, entry, record))
 
-    def _needs(self, claim: Claim, entry: Entry, record: Record) -> tuple[str, ...]:
+    def _needs(self, claim: Claim, entry: NodeEntry, record: ModuleRecord) -> tuple[str, ...]:
         needs = set(self.wants.get(claim.host, ()))
         if entry.failed or claim.state == "paused" or (claim.intent == "present" and claim.host not in self.wants):
             needs.update(entry.needs)

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from ....module_utils._errors import KmodError
-from ..._cluster.client import Client, NotFoundError, Object, Ref
-from ..._cluster.labels import driver_label
-from ..._cluster.nodes import NODES
-from ..._cluster.ownership import Owner
-from ..._cluster.sync import THREADS
-from .claims import Claim, Settings
+from ..._cluster.api.client import Client, NotFoundError, Object, Ref
+from ..._cluster.module.ownership import Owner
+from ..._cluster.node.labels import driver_label
+from ..._cluster.node.lookup import NODES
+from ..._cluster.node.sync import THREADS
+from .claims import Claim, WorkloadSettings
 from .manifests import SERVES
 from .results import Results
 
@@ -25,7 +25,7 @@ def read_labels(client: Client) -> dict[str, dict[str, str]]:
 class Fleet:
     client: Client
     owner: Owner
-    settings: Settings
+    settings: WorkloadSettings
     labels: dict[str, dict[str, str]]  # by Node
 
     def label(self, suffix: str) -> str:

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ....module_utils._errors import KmodError
-from ..._cluster.client import Client, ForbiddenError, NotFoundError
-from ..._cluster.guard import Guard
-from ..._cluster.nodes import NodeNames, NoNodeError
-from ..._cluster.objects import Kinds
-from ..._cluster.ownership import Owner
-from ..slicing import Slicing
-from .claims import Claim, HostInput, Settings, claims_of, has_objects
+from ..._cluster.api.client import Client, ForbiddenError, NotFoundError
+from ..._cluster.module.guard import Guard
+from ..._cluster.module.objects import Kinds
+from ..._cluster.module.ownership import Owner
+from ..._cluster.node.lookup import NodeNames, NoNodeError
+from ..slices import Slicing
+from .claims import Claim, HostInput, WorkloadSettings, claims_of, has_objects
 from .fleet import Fleet, read_labels
 from .module_run import ModuleRun
 from .results import Results
@@ -27,7 +27,7 @@ _WHOLE = Slicing()
 def reconcile(
     client: Client | KmodError | None,
     hosts: Sequence[HostInput],
-    settings: Settings,
+    settings: WorkloadSettings,
     earlier_nodes: Sequence[Sequence[str]] = (),
     slicing: Slicing = _WHOLE,
 ) -> Results:
@@ -48,7 +48,7 @@ def reconcile(
 @dataclass
 class _Job:
     hosts: Sequence[HostInput]
-    settings: Settings
+    settings: WorkloadSettings
     slicing: Slicing
     results: Results = field(default_factory=Results)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ..._cluster.client import Object
-from ..._cluster.objects import Kinds
-from ..._cluster.records import Record, RecordStore
-from ..._cluster.secrecy import redacted
-from ..._cluster.tally import Standing, some_of, status
+from ..._cluster.api.client import Object
+from ..._cluster.api.redaction import redacted
+from ..._cluster.module.objects import Kinds
+from ..._cluster.module.records import ModuleRecord, RecordStore
+from ..._cluster.module.status import ModuleStatus, some_of, status
 from .claims import Claim, has_objects
 from .deployment import Deployment
 from .entries import Census
@@ -64,7 +64,7 @@ class ModuleRun:
         wants = self._deployment.wants
         census = Census(self.fleet, self.claims, wants, self._troubled, ())
 
-        def reserved(record: Record) -> Record:
+        def reserved(record: ModuleRecord) -> ModuleRecord:
             nodes = dict(record.nodes)
             counted = census.entries(record)
             for node in {claim.node for claim in self.claims if wants.get(claim.host)}.intersection(counted):
@@ -110,7 +110,7 @@ class ModuleRun:
         leaving = not self._frozen and all(claim.intent == "absent" for claim in self.claims)
         everywhere = leaving and self._settings.all_nodes
 
-        def counted(record: Record) -> Record:
+        def counted(record: ModuleRecord) -> ModuleRecord:
             nodes = census.entries(record)
             if everywhere:
                 nodes = {node: replace(entry, needs=()) for node, entry in nodes.items() if node in census.running}
@@ -197,7 +197,7 @@ class ModuleRun:
     def _serving(self) -> set[str]:
         return {node for role in ROLES for node in self.fleet.carrying(f"{role}-ready")}
 
-    def _standing(self, record: Record, census: Census) -> Standing:
+    def _standing(self, record: ModuleRecord, census: Census) -> ModuleStatus:
         desired = {node: entry for node, entry in record.nodes.items() if entry.state != "not-selected"}
         kept = set(record.objects).difference(census.unneeded(record))
         serving = self._serving() if any(each.serves is not None for each in kept) else None
@@ -207,7 +207,7 @@ class ModuleRun:
             running = {node: entry.wanted for node, entry in desired.items() if serving is None or node in serving}
         selectors = list({tuple(driver.selector.items()): driver.selector for driver in self._drivers}.values())
         matching = sum(any(self.fleet.matches(node, each) for each in selectors) for node in self.fleet.labels)
-        return Standing(desired, running, serving, matching, self._paused, bool(self._deployment.errors))
+        return ModuleStatus(desired, running, serving, matching, self._paused, bool(self._deployment.errors))
 
     def _fail(self, host: str, message: str) -> None:
         self._troubled.add(host)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from ..._cluster.client import Object
-from ..._outcome import DriverOutcome, Outcome
+from ..._cluster.api.client import Object
+from ..._models.outcome import DriverOutcome, Outcome
 
 
 @dataclass

@@ -6,9 +6,9 @@ import contextlib
 import fcntl
 from collections.abc import Iterator
 
-from ..._cluster import leases
-from ..._cluster.client import Client, ForbiddenError
-from ..slicing import Slicing
+from ..._cluster.api.client import Client, ForbiddenError
+from ..._cluster.coordination import leases
+from ..slices import Slicing
 
 _LEASE = "baremetal-kmod-records"
 _PATIENCE = 900

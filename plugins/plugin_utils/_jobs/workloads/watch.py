@@ -6,9 +6,9 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..._cluster import plugin_pods as pods
-from ..._cluster.client import Object
-from ..._cluster.objects import APPLIED
+from ..._cluster.api.client import Object
+from ..._cluster.module import plugin_pods as pods
+from ..._cluster.module.objects import APPLIED
 from .fleet import Fleet
 
 POLL = 2.0

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..._models import PAUSED
-from ..intel import PLUGIN_GROUP
-from ..names import LABEL_KEY, OBJECT_NAME, SELECTOR
-from ..problems import Field, shown, suggestion
-from ..references import tag_of
-from ..shapes import Anything, Boolean, Choice, MapOf, Record, Section, Shape, Text
-from ..tolerations import TOLERATIONS
-from ..workloads import carried_annotations
+from ..._models.cluster_node import PAUSED
+from ..fields.names import LABEL_KEY, OBJECT_NAME, SELECTOR
+from ..fields.references import tag_of
+from ..fields.tolerations import TOLERATIONS
+from ..fields.workloads import carried_annotations
+from ..read.intel import PLUGIN_GROUP
+from ..schema.problems import Field, shown, suggestion
+from ..schema.types import Anything, Boolean, Choice, FieldType, MapOf, RecordOf, Section, Text
 from .families import FAMILIES
 from .images import IMAGE, check_vendor_image, default_image, mirrored, upgraded, version
 from .model import Accelerator, Defaults, Family
@@ -26,12 +26,12 @@ _METADATA = """
 """
 
 
-def resource_shape(api: str, spec: Shape, *required: str, **metadata: Shape) -> Shape:
+def resource_shape(api: str, spec: FieldType, *required: str, **metadata: FieldType) -> FieldType:
     """It allows for what `kubectl get -o yaml` adds."""
-    own: dict[str, Shape] = dict.fromkeys(_METADATA.split(), Anything())
+    own: dict[str, FieldType] = dict.fromkeys(_METADATA.split(), Anything())
     own |= {"name": OBJECT_NAME, "annotations": MapOf(LABEL_KEY, Anything()), **metadata}
-    fields = {"apiVersion": Choice((api,)), "kind": Text(), "metadata": Record(own, ("name",)), "spec": spec}
-    return Record({**fields, "status": Anything()}, ("apiVersion", "metadata", *required))
+    fields = {"apiVersion": Choice((api,)), "kind": Text(), "metadata": RecordOf(own, ("name",)), "spec": spec}
+    return RecordOf({**fields, "status": Anything()}, ("apiVersion", "metadata", *required))
 
 
 def read_resource(found: Field, family: Family, defaults: Defaults) -> Accelerator | None:
@@ -41,7 +41,7 @@ def read_resource(found: Field, family: Family, defaults: Defaults) -> Accelerat
     fields |= {"image": IMAGE, "nodeSelector": SELECTOR, "tolerations": TOLERATIONS}
     fields |= {"initImage": IMAGE} if family.plugin and family.plugin.init else {}
     errors = len(found.findings.errors)
-    resource = resource_shape(API, Record(fields)).read(found)
+    resource = resource_shape(API, RecordOf(fields)).read(found)
     metadata, spec = resource.part("metadata"), resource.part("spec")
     entry = Accelerator(
         family,
@@ -95,15 +95,15 @@ def read_entry(found: Field, defaults: Defaults) -> Accelerator | None:
     return _finished(entry, section, spelling, defaults) if len(found.findings.errors) == errors else None
 
 
-def _entry_shape(family: Family) -> Shape:
-    fields: dict[str, Shape] = {"family": Text(), "name": OBJECT_NAME, "state": Choice(("present", "absent"))}
+def _entry_shape(family: Family) -> FieldType:
+    fields: dict[str, FieldType] = {"family": Text(), "name": OBJECT_NAME, "state": Choice(("present", "absent"))}
     fields |= {"selector": SELECTOR, "paused": Boolean(), **{option.name: option.shape for option in family.options}}
     if family.plugin:
         fields |= {"image": IMAGE, "pull_secret": OBJECT_NAME, "tolerations": TOLERATIONS}
         fields |= {"annotations": MapOf(LABEL_KEY, Text(empty=True))}
         fields |= {"init_image": IMAGE} if family.plugin.init else {}
         fields |= {"prepare": PREPARE} if family.preparation else {}
-    return Record(fields, tuple(option.name for option in family.options if option.required))
+    return RecordOf(fields, tuple(option.name for option in family.options if option.required))
 
 
 def _values(family: Family, section: Section, spelling: dict[str, str]) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from ....module_utils._devices.desired import MAX
 from ....module_utils._devices.families import DLB_RESOURCES, INTEL, QAT_GENERATIONS, QAT_SERVICES
 from ....module_utils._devices.families import FAMILIES as DISCOVERED
 from ....module_utils._devices.kinds import SRIOV_DEVICE, spelled
-from ....module_utils._devices.wishes import MAX
-from ..names import OBJECT_NAME
-from ..shapes import Boolean, Choice, Either, Integer, ListOf, MapOf, Text
-from .model import Family, Init, Mount, Option, Plugin, Rule, Values
+from ..fields.names import OBJECT_NAME
+from ..schema.types import Boolean, Choice, Either, Integer, ListOf, MapOf, Text
+from .model import Family, HostPath, Init, Option, Plugin, Rule, Values
 
 RELEASE = "0.36.0"
 _QAT_WITH_SERVICES = tuple(name for name, generation in QAT_GENERATIONS.items() if generation.configurable)
@@ -33,8 +33,8 @@ _ONE_TEMPLATE = Rule(
     "template", lambda v: v["template"] and v["provisioning_config"], "cannot be given with provisioning_config"
 )
 
-_CDI = Mount("/var/run/cdi", writable=True, type="DirectoryOrCreate")
-_NFD_HOOKS = Mount("/etc/kubernetes/node-feature-discovery/source.d", writable=True, type="DirectoryOrCreate")
+_CDI = HostPath("/var/run/cdi", writable=True, type="DirectoryOrCreate")
+_NFD_HOOKS = HostPath("/etc/kubernetes/node-feature-discovery/source.d", writable=True, type="DirectoryOrCreate")
 
 
 def qat_devices(values: Values) -> list[str]:
@@ -52,8 +52,8 @@ def _has_vpu(values: Values, facts: Mapping[str, Any]) -> bool:
     return _has(facts["pci"], [f"{known.vendor}:{device}" for device in known.ids])
 
 
-def _writable(*paths: str) -> tuple[Mount, ...]:
-    return tuple(Mount(path, writable=True) for path in paths)
+def _writable(*paths: str) -> tuple[HostPath, ...]:
+    return tuple(HostPath(path, writable=True) for path in paths)
 
 
 _GPU = Family(
@@ -92,7 +92,7 @@ _GPU = Family(
     ),
     plugin=Plugin(
         "intel-gpu-plugin",
-        (Mount("/dev/dri"), Mount("/sys/class/drm"), _CDI),
+        (HostPath("/dev/dri"), HostPath("/sys/class/drm"), _CDI),
         cpu=(40, 100),
         memory=(45, 90),
         env=("NODE_NAME", "HOST_IP"),
@@ -131,7 +131,7 @@ _QAT = Family(
     ),
     plugin=Plugin(
         "intel-qat-plugin",
-        (Mount("/dev/vfio"), Mount("/sys/kernel/debug"), *_writable("/sys/bus/pci")),
+        (HostPath("/dev/vfio"), HostPath("/sys/kernel/debug"), *_writable("/sys/bus/pci")),
         cpu=(70, 140),
         memory=(15, 30),
         init=Init(
@@ -155,7 +155,7 @@ _SGX = Family(
     ),
     plugin=Plugin(
         "intel-sgx-plugin",
-        (Mount("/dev/sgx_enclave", type="CharDevice"), Mount("/dev/sgx_provision", type="CharDevice"), _CDI),
+        (HostPath("/dev/sgx_enclave", type="CharDevice"), HostPath("/dev/sgx_provision", type="CharDevice"), _CDI),
         cpu=(40, 100),
         memory=(15, 30),
         env=(),
@@ -177,10 +177,10 @@ _DSA = Family(
     plugin=Plugin(
         "intel-dsa-plugin",
         (
-            Mount("/dev/dsa", when=("driver", "idxd")),
-            Mount("/dev/vfio", when=("driver", "vfio-pci")),
-            Mount("/dev/char"),
-            Mount("/sys/bus/dsa"),
+            HostPath("/dev/dsa", when=("driver", "idxd")),
+            HostPath("/dev/vfio", when=("driver", "vfio-pci")),
+            HostPath("/dev/char"),
+            HostPath("/sys/bus/dsa"),
         ),
         cpu=(50, 100),
         memory=(25, 50),
@@ -202,7 +202,7 @@ _IAA = Family(
     rules=(_ONE_TEMPLATE,),
     plugin=Plugin(
         "intel-iaa-plugin",
-        (Mount("/dev/iax"), Mount("/dev/char"), Mount("/sys/bus/dsa/devices")),
+        (HostPath("/dev/iax"), HostPath("/dev/char"), HostPath("/sys/bus/dsa/devices")),
         cpu=(60, 120),
         memory=(25, 50),
         init=Init(
@@ -228,7 +228,7 @@ _DLB = Family(
     with_init_image={"vfs": 1},
     plugin=Plugin(
         "intel-dlb-plugin",
-        (Mount("/dev"), Mount("/sys/class/dlb2")),
+        (HostPath("/dev"), HostPath("/sys/class/dlb2")),
         cpu=(40, 100),
         memory=(15, 30),
         init=Init("intel-dlb-initcontainer", _writable("/sys/devices", "/sys/bus/pci/drivers/dlb2"), prepares=True),
@@ -242,10 +242,12 @@ _FPGA = Family(
     options=(_LOG, Option("mode", Choice(("af", "region", "regiondevel")), "mode", "-mode", "af")),
     plugin=Plugin(
         "intel-fpga-plugin",
-        (Mount("/dev"), Mount("/sys/class"), _CDI),
+        (HostPath("/dev"), HostPath("/sys/class"), _CDI),
         cpu=(80, 160),
         memory=(30, 60),
-        init=Init("intel-fpga-initcontainer", (Mount("/opt/intel/fpga-sw", True, "DirectoryOrCreate"),), always=True),
+        init=Init(
+            "intel-fpga-initcontainer", (HostPath("/opt/intel/fpga-sw", True, "DirectoryOrCreate"),), always=True
+        ),
         reads_node=True,
         token=True,
     ),
@@ -255,7 +257,11 @@ _NPU = Family(
     kind="NpuDevicePlugin",
     options=(_LOG, _SHARED),
     plugin=Plugin(
-        "intel-npu-plugin", (Mount("/dev/accel"), Mount("/sys/class/accel")), cpu=(40, 100), memory=(45, 90), token=True
+        "intel-npu-plugin",
+        (HostPath("/dev/accel"), HostPath("/sys/class/accel")),
+        cpu=(40, 100),
+        memory=(45, 90),
+        token=True,
     ),
 )
 _VPU = Family(
@@ -266,11 +272,11 @@ _VPU = Family(
     plugin=Plugin(
         "intel-vpu-plugin",
         (
-            Mount("/dev/ion", type="CharDevice", when=("mode", 1)),
-            Mount("/dev/xlnk", type="CharDevice", when=("mode", 2)),
-            Mount("/dev/bus/usb"),
-            Mount("/sys/bus/usb"),
-            Mount("/sys/devices"),
+            HostPath("/dev/ion", type="CharDevice", when=("mode", 1)),
+            HostPath("/dev/xlnk", type="CharDevice", when=("mode", 2)),
+            HostPath("/dev/bus/usb"),
+            HostPath("/sys/bus/usb"),
+            HostPath("/sys/devices"),
             *_writable("/var/tmp"),
         ),
         selinux=False,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import base64
 from collections.abc import Mapping, Sequence
 
-from ..intel import FPGA_GROUP
-from ..model import DEFAULT_NAMESPACE
-from ..names import DNS_LABEL, LABEL_TEXT
-from ..problems import Field
-from ..shapes import Record, Text
+from ..fields.model import DEFAULT_NAMESPACE
+from ..fields.names import DNS_LABEL, LABEL_TEXT
+from ..read.intel import FPGA_GROUP
+from ..schema.problems import Field
+from ..schema.types import RecordOf, Text
 from .entries import resource_shape
 from .model import FpgaMapping
 
@@ -52,7 +52,7 @@ def read_mappings(objects: Mapping[str, Sequence[Field]]) -> tuple[FpgaMapping, 
 
 def _read(found: Field, kind: str) -> FpgaMapping | None:
     errors = len(found.findings.errors)
-    shape = resource_shape(API, Record(dict(_SPECS[kind]), tuple(_SPECS[kind])), "spec", namespace=DNS_LABEL)
+    shape = resource_shape(API, RecordOf(dict(_SPECS[kind]), tuple(_SPECS[kind])), "spec", namespace=DNS_LABEL)
     resource = shape.read(found)
     metadata, spec = resource.part("metadata"), resource.part("spec")
     if len(found.findings.errors) > errors or LABEL_TEXT.read(metadata.field.child("name")) is None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from ..names import printable
-from ..problems import shown
-from ..references import check_image, split_archive, tag_of
-from ..shapes import Text
+from ..fields.names import printable
+from ..fields.references import check_image, split_archive, tag_of
+from ..schema.problems import shown
+from ..schema.types import Text
 from .model import Defaults
 
 _VERSION = r"v?(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?"

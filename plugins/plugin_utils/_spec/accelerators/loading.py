@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..._text import Read
-from ..intel import FPGA_GROUP, PLUGIN_GROUP, group_of
-from ..loading import read_variable
-from ..manifests import Objects, read_manifests
-from ..names import DNS_LABEL, OBJECT_NAME
-from ..problems import Field, Findings, Locate, suggestion
-from ..shapes import Anything, ListOf, Shape
+from ..._models.text import Read
+from ..fields.names import DNS_LABEL, OBJECT_NAME
+from ..read.intel import FPGA_GROUP, PLUGIN_GROUP, group_of
+from ..read.loading import read_variable
+from ..read.manifests import Manifests, read_manifests
+from ..schema.problems import Field, Findings, Locate, suggestion
+from ..schema.types import Anything, FieldType, ListOf
 from . import fpga
 from .entries import PREPARE, read_entry, read_resource
 from .families import FAMILIES, RELEASE
@@ -31,7 +31,7 @@ def _roomy(namespace: str) -> str:
     return namespace
 
 
-DEFAULTS: dict[str, Shape] = {
+DEFAULTS: dict[str, FieldType] = {
     "namespace": DNS_LABEL.then(_roomy),
     "release": RELEASE_NUMBER,
     "registry": REGISTRY,
@@ -85,7 +85,7 @@ def _defaults(settings: Mapping[str, Any], findings: Findings) -> Defaults:
     return replace(Defaults(release=RELEASE), **{name: value for name, value in given.items() if value})
 
 
-def _resources(objects: Objects, defaults: Defaults) -> Iterator[tuple[Accelerator, Field]]:
+def _resources(objects: Manifests, defaults: Defaults) -> Iterator[tuple[Accelerator, Field]]:
     by_kind = {family.kind: family for family in FAMILIES.values() if family.kind}
     groups = {PLUGIN_GROUP: tuple(by_kind), FPGA_GROUP: fpga.KINDS}
     for kind, fields in objects.others.items():

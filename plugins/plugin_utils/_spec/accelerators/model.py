@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....module_utils._devices.families import FAMILIES as DISCOVERED
-from ..model import Toleration
-from ..names import LONGEST_NAME_AND_NAMESPACE
-from ..problems import Field
-from ..shapes import Shape
+from ..fields.model import Toleration
+from ..fields.names import LONGEST_NAME_AND_NAMESPACE
+from ..schema.problems import Field
+from ..schema.types import FieldType
 
 Values = Mapping[str, Any]  # by the options' native names
 LONGEST_NAMESPACE = LONGEST_NAME_AND_NAMESPACE - 13  # leaves room for a family, a letter and a hash
@@ -20,7 +20,7 @@ LONGEST_NAMESPACE = LONGEST_NAME_AND_NAMESPACE - 13  # leaves room for a family,
 @dataclass(frozen=True)
 class Option:
     name: str  # in a native entry
-    shape: Shape
+    shape: FieldType
     field: str = ""  # in the vendor's resource, if it is there
     flag: str = ""  # of the plugin, if it is for the plugin
     default: Any = None
@@ -39,7 +39,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Mount:
+class HostPath:
     """A path of the host, at the same place in the container."""
 
     path: str
@@ -51,7 +51,7 @@ class Mount:
 @dataclass(frozen=True)
 class Init:
     image: str
-    mounts: tuple[Mount, ...]
+    mounts: tuple[HostPath, ...]
     prepares: bool = False  # it is privileged, and does what our own preparation does
     always: bool = False
     any_name: bool = False  # of the image
@@ -63,7 +63,7 @@ class Init:
 @dataclass(frozen=True)
 class Plugin:
     image: str  # its name alone
-    mounts: tuple[Mount, ...]
+    mounts: tuple[HostPath, ...]
     cpu: tuple[int, int] | None = None  # request and limit, in millicores
     memory: tuple[int, int] | None = None  # in MiB
     env: tuple[str, ...] = ("NODE_NAME",)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from ....module_utils._devices import templates
 from ....module_utils._devices.families import QAT_SERVICES
 from ....module_utils._errors import KmodError
-from ..._text import decoded
-from ..data_objects import read_data
-from ..problems import Field, SpecError, shown, suggestion
+from ..._models.text import decoded
+from ..read.data_objects import read_data
+from ..schema.problems import Field, SpecError, shown, suggestion
 from .model import Accelerator
 
 _QAT_SETTINGS = {"ServicesEnabled": QAT_SERVICES, "AutoresetEnabled": ("on", "off")}

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from ...._cluster.client import Client, NotFoundError, Object
-from ...._cluster.objects import Kinds
+from ...._cluster.api.client import Client, NotFoundError, Object
+from ...._cluster.module.objects import Kinds
 from ...._spec.accelerators import Defaults, FpgaMapping
-from ...._spec.model import Driver
+from ...._spec.fields.model import Driver
 from . import fpga, sgx
 from .policies import GROUP
 from .webhooks import certificate, webhook_objects

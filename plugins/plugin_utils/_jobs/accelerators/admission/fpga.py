@@ -9,10 +9,10 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...._cluster.client import Object
+from ...._cluster.api.client import Object
 from ...._spec.accelerators.fpga import resource_of
 from ...._spec.accelerators.model import FpgaMapping
-from ...._spec.intel import FPGA_GROUP
+from ...._spec.read.intel import FPGA_GROUP
 from .policies import mutating, validating
 
 MOST_REGIONS = 32  # to be programmed for one container: CEL cannot count, so their numbers are listed

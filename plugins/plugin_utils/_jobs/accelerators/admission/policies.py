@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...._cluster.client import Object
+from ...._cluster.api.client import Object
 from ..plugins import named
 
 GROUP = "admissionregistration.k8s.io"

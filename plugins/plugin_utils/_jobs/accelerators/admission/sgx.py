@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...._cluster.client import Object
+from ...._cluster.api.client import Object
 from .policies import mutating
 
 _ASKS = "has(c.resources) && has(c.resources.limits) && 'sgx.intel.com/epc' in c.resources.limits"

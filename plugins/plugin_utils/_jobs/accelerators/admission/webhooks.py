@@ -6,13 +6,13 @@ import base64
 from collections.abc import Sequence
 
 from .....module_utils._errors import KmodError
-from ...._cluster.client import Client, Object, Ref
-from ...._cluster.ownership import MODULE_NAME
-from ...._formats import refuse_newer
+from ...._cluster.api.client import Client, Object, Ref
+from ...._cluster.module.ownership import MODULE_NAME
+from ...._models.formats import refuse_newer
 from ...._spec.accelerators import fpga
 from ...._spec.accelerators.images import default_image
 from ...._spec.accelerators.model import Defaults, FpgaMapping
-from ...._spec.intel import FPGA_GROUP
+from ...._spec.read.intel import FPGA_GROUP
 from ..plugins import CONFINED, POWERLESS, account, named
 from . import certificates
 from .policies import GROUP, POD_CREATION

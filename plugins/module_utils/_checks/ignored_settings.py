@@ -1,0 +1,57 @@
+"""Warnings about settings that have no effect on a driver: its own parameters, and the node's modprobe.d."""
+
+from __future__ import annotations
+
+import os
+from typing import Iterator, Mapping
+
+from .._kernel import modprobe_config
+from .._kernel.intree import InTree
+from .._kernel.modprobe_config import Directive
+from .._kernel.node import Node
+from .._kernel.parameters import GENERIC, values_of
+from .._store.load_order import specs_of
+from .._store.state import Build, ModuleSpec, name_of
+
+
+def warnings_of(node: Node, builds: Mapping[str, Build]) -> dict[str, list[str]]:
+    """By driver."""
+    directives = [
+        one for one in modprobe_config.directives(node) if "baremetal-kmod" not in os.path.basename(one.origin)
+    ]
+    return {
+        key: [f"{name_of(key)}: {line}" for line in (*_unknown_parameters(node, build), *_ignored(directives, build))]
+        for key, build in builds.items()
+    }
+
+
+def _unknown_parameters(node: Node, build: Build) -> list[str]:
+    """The kernel only logs a parameter that the module lacks, and loads it without."""
+    if not build.settings.parameters:
+        return []
+    file = build.payload.modules.get(build.main)
+    known = set(file.parameters) if file else InTree(node, node.kernel).parameters(build.main)
+    unknown = [] if known is None else sorted(set(values_of(build.settings.parameters)) - known - GENERIC)
+    return [f"{build.main} has no parameter '{name}', so the kernel ignores it" for name in unknown]
+
+
+def _ignored(directives: list[Directive], build: Build) -> Iterator[str]:
+    specs = specs_of(build)
+    for directive in directives:
+        spec = specs.get(directive.module)
+        consequence = _consequence(directive, spec, build) if spec and spec.claimed else ""
+        if consequence:
+            yield f"`{directive.kind} {directive.module}` in {directive.origin} is not applied: {consequence}"
+
+
+def _consequence(directive: Directive, spec: ModuleSpec, build: Build) -> str:
+    if directive.kind in ("blacklist", "install"):
+        return "the module is loaded all the same. Delete that line, or remove the driver"
+    if directive.kind == "softdep" and (spec.digest or spec.parameters):
+        return "list what it names in the driver's `load_first`"
+    # Only names are shown, since a value may be a secret.
+    lost = sorted(set(values_of(directive.words)) - set(values_of(spec.parameters)))
+    if directive.kind == "options" and spec.digest and lost:
+        remedy = ". Put that in the driver's `parameters`" if spec.name == build.main else ""
+        return f"the module is loaded without {', '.join(lost)}{remedy}"
+    return ""

@@ -1,0 +1,106 @@
+"""All that only the node can know of a build before it is loaded."""
+
+from __future__ import annotations
+
+import os
+from typing import Iterable, Sequence
+
+from .._errors import KmodError
+from .._kernel import kofile
+from .._kernel.intree import InTree
+from .._kernel.node import Node
+from .._plan.fitness import check_fitness
+from .._store import layout
+from .._store.state import Build
+from .._transaction.initramfs_steps import RebuildInitramfs
+from .._transaction.steps import PutFile, Step
+from . import trust
+
+# Room for the journal, the state and the rollback's own bookkeeping.
+RESERVE = 1 << 20
+
+
+def verify(node: Node, tree: InTree, build: Build, beside: Iterable[Build]) -> None:
+    """`beside` are the other builds for that kernel, whose modules this one may depend on."""
+    check_fitness(build, tree.kernel, node.machine)
+    shipped = {name: file for one in (*beside, build) for name, file in one.payload.modules.items()}
+    if tree.kernel != node.kernel:
+        _check_dependencies(tree, build, set(shipped))
+    trust.check_signed(node, build)
+    for name, file in build.payload.modules.items():
+        what = f"{name} in {build.source}"
+        if (
+            not build.settings.force_vermagic
+            and tree.vermagic
+            and file.vermagic.split()[1:] != tree.vermagic.split()[1:]
+        ):
+            raise KmodError(
+                f"{what} has the vermagic '{file.vermagic}', and the kernel '{tree.vermagic}'. Build it against this "
+                "kernel's own headers."
+            )
+        required = _read(node, file.blob.digest)
+        if required and not build.settings.force_modversion:
+            offered: dict[str, int | None] = dict(tree.symbol_versions)
+            for dependency in file.depends:
+                ours = _read(node, shipped[dependency].blob.digest) if dependency in shipped else None
+                offered.update(ours.exports if ours else {} if dependency in shipped else tree.exports(dependency))
+            _check_versions(what, required.versions, offered, tree.kernel)
+
+
+def _read(node: Node, digest: str) -> kofile.KoFile | None:
+    """None in check mode, where the file has not been sent."""
+    data = node.read_bytes(layout.object_path(digest))
+    try:
+        return kofile.parse(data) if data else None
+    except KmodError:
+        return None
+
+
+def _check_versions(what: str, required: dict[str, int], offered: dict[str, int | None], kernel: str) -> None:
+    differing = sorted(symbol for symbol, crc in required.items() if offered.get(symbol) not in (None, 0, crc))
+    if differing:
+        raise KmodError(
+            f"{what} disagrees with {kernel} about the version of {', '.join(differing[:5])}. It was built against "
+            "another build of this kernel, or of a module that it depends on. Build it again."
+        )
+
+
+def _check_dependencies(tree: InTree, build: Build, shipped: set[str]) -> None:
+    """For the running kernel the plan does this."""
+    for name in tree.built_in(sorted({*build.payload.modules, *build.settings.replaces})):
+        raise KmodError(f"{name} is built into that kernel, so it cannot be replaced.")
+    needs = build.needs()
+    for name in sorted(needs - shipped - set(tree.dependencies(needs)) - set(tree.built_in(needs))):
+        raise KmodError(f"it needs the module {name}, which {tree.folder} lacks.")
+
+
+def check_space(node: Node, needs: Sequence[tuple[str, int]]) -> None:
+    """Each need is a path and the bytes that are to be written there."""
+    by_disk: dict[int, tuple[str, int]] = {}
+    for path, size in needs:
+        while not node.exists(path):
+            path = os.path.dirname(path)
+        disk = os.stat(node.at(path)).st_dev
+        first, total = by_disk.get(disk, (path, RESERVE))
+        by_disk[disk] = first, total + size
+    for path, total in by_disk.values():
+        status = os.statvfs(node.at(path))
+        if status.f_flag & os.ST_RDONLY:
+            raise KmodError(f"{path} is on a read-only file system, and has to be written to.")
+        free = (status.f_bfree if os.geteuid() == 0 else status.f_bavail) * status.f_frsize
+        if status.f_blocks and free < total:
+            raise KmodError(
+                f"the disk that holds {path} has {free >> 10} KiB free, and {total >> 10} KiB are needed. Free some."
+            )
+
+
+def space_for(node: Node, steps: Iterable[Step]) -> list[tuple[str, int]]:
+    needs = []
+    for step in steps:
+        if isinstance(step, PutFile) and step.content and layout.is_durable(step.path):
+            needs.append((os.path.dirname(step.path), step.content.size))
+        if isinstance(step, RebuildInitramfs):
+            needs.append((os.path.dirname(step.path), os.path.getsize(node.at(step.path))))
+        if isinstance(step, (PutFile, RebuildInitramfs)) and step.original:
+            needs.append((layout.OBJECTS, os.path.getsize(node.at(step.path))))
+    return needs

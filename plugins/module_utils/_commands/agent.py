@@ -1,0 +1,128 @@
+"""One tick of the node's agent: read the Node, repair drift, and correct the Node's labels."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from .._errors import KmodError, explain
+from .._kernel.node import Node
+from .._kubelet import kubeconfig
+from .._kubelet.api import Api, AwayError
+from .._kubelet.label_words import is_label_word
+from .._metrics import metrics
+from .._observe import gates
+from .._observe.observed import Observed, observe
+from .._observe.status import is_ready, running_build
+from .._store import files, layout, store
+from .._store.lock import locked
+from .._store.state import Agent, is_driver
+from .._systemd import agent_units
+from . import maintenance
+from .repair import repair
+
+PAUSED = "cluster.x-k8s.io/paused"
+# On a Node until its turn in a rollout has ended well. Till then a ready label may be off on purpose.
+ROLLOUT = "baremetal.kmod/rollout"
+_ATTEMPTS = 4
+_YOUNG_BOOT = 900
+
+
+class Tick:
+    """The API server is never spoken to under the lock, so that it cannot hold up a run."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.lines: list[str] = []
+        self.status = 0
+        self._attended = False
+
+    def run(self) -> None:
+        agent = store.load_state(self.node)[0].agent
+        if not agent.enabled:
+            return
+        try:
+            self._with_cluster(agent)
+        except AwayError as error:
+            self.lines.append(str(error))
+            # The API server may be on this very node, and still starting.
+            if float(self.node.read("/proc/uptime").partition(" ")[0] or 0) < _YOUNG_BOOT:
+                self.status = self.status or agent_units.AGAIN_SOON
+        except KmodError as error:
+            self._complain(str(error))
+        if not self._attended:
+            self._attend(None)
+
+    def _complain(self, line: str) -> None:
+        self.status = 1
+        self.lines.append(line)
+
+    def _with_cluster(self, agent: Agent) -> None:
+        path = kubeconfig.find(self.node, agent.kubeconfig)
+        if path is None:
+            return
+        api = Api(kubeconfig.read(self.node, path))
+        for __ in range(_ATTEMPTS):
+            # Read before the kernel is: if a run comes between the two, the server refuses our stale change.
+            metadata = api.own_metadata([agent.node_name, self.node.read("/proc/sys/kernel/hostname").lower()])
+            if self._label(api, metadata, self._attend(metadata)):
+                return
+        raise AwayError("the Node kept changing, so its labels wait for the next time")
+
+    def _attend(self, metadata: Mapping[str, Any] | None) -> Observed:
+        node, first, self._attended = self.node, not self._attended, True
+        with locked(node):
+            agent = store.load_state(node)[0].agent
+            if agent.enabled and metadata is not None:
+                self._remember_pause(any(PAUSED in (metadata.get(marks) or {}) for marks in ("annotations", "labels")))
+            if first and agent.repair and not node.exists(layout.NODE_PAUSED):
+                self._repair(agent)
+            observed = observe(node)
+            gates.correct(node, observed)
+            self.lines += metrics.refresh(node)
+            return observed
+
+    def _remember_pause(self, paused: bool) -> None:
+        """For the ticks at which the API server is away."""
+        if not paused:
+            files.delete(self.node, layout.NODE_PAUSED)
+        elif not self.node.exists(layout.NODE_PAUSED):
+            files.write(self.node, layout.NODE_PAUSED, files.FileContent.of_text(""))
+
+    def _repair(self, agent: Agent) -> None:
+        try:
+            self.lines += maintenance.recover(self.node)
+            done, problems = repair(self.node, agent.paused)
+        except (KmodError, OSError) as error:
+            done, problems = [], [explain(error)]
+        self.lines += done
+        for problem in problems:
+            self._complain(problem)
+
+    def _label(self, api: Api, metadata: Mapping[str, Any], observed: Observed) -> bool:
+        """Whether there is nothing more to do."""
+        if not observed.state.agent.labels:
+            return True
+        present = metadata.get("labels") or {}
+        held = ROLLOUT in (metadata.get("annotations") or {}) or agent_units.are_labels_held(self.node)
+        wrong = {
+            label: value
+            for label, value in true_labels(observed.state.agent.label_prefix, observed).items()
+            if present.get(label) != value and (value is None or not held)
+        }
+        if wrong and not api.relabel(metadata, wrong):
+            return False
+        self.lines += [f"unlabel {key}" if value is None else f"label {key}={value}" for key, value in wrong.items()]
+        return True
+
+
+def true_labels(prefix: str, observed: Observed) -> dict[str, str | None]:
+    """None for a label to be without."""
+    labels: dict[str, str | None] = {}
+    for key in filter(is_driver, observed.drivers()):
+        build, stem = running_build(key, observed) if is_ready(key, observed) else None, key.replace("/", ".")
+        version = build.version if build and is_label_word(build.version) else None
+        for name, value in ((f"{stem}.ready", "" if build else None), (f"{stem}.version.ready", version)):
+            # The ready label of a driver `a.version` is also the version label of `a`.
+            if is_label_word(name) and labels.get(f"{prefix}/{name}") is None:
+                labels[f"{prefix}/{name}"] = value
+    return labels

@@ -1,0 +1,280 @@
+"""A boot, in two stages: load before udev can load anything else, then check once devices and the network are up."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Callable, Dict, List, Optional, Sequence, Tuple
+
+from .._checks import unloading
+from .._errors import KmodError, explain
+from .._kernel import udev
+from .._kernel.intree import InTree
+from .._kernel.loaded import loaded_modules
+from .._kernel.node import Node
+from .._kernel.parameters import contradicts
+from .._metrics import metrics
+from .._observe import gates
+from .._observe.observed import Observed, observe, observe_at_rest
+from .._plan.goals import Goal, bystander, groups, is_stored
+from .._plan.plan import Change, Policy, plan, plan_records
+from .._store import documents, files, layout, selinux, store
+from .._store.load_order import specs_of
+from .._store.state import Build, Failure, Record, for_kernel, name_of
+from .._transaction import transaction
+from .._transaction.kernel_steps import write_receipt
+from . import maintenance
+
+_WENT_DOWN = "the node went down while it was starting this build"
+Choice = Dict[str, Optional[Build]]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """On the disk while builds are starting. A later boot that finds it knows what brought the node down."""
+
+    boot_id: str
+    effects: Dict[str, str]  # by driver
+    loaded: bool = False  # they have loaded, and wait for their check
+
+
+class Boot:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.lines: List[str] = []
+        self.errors: List[str] = []  # among the lines
+
+    def load(self) -> None:
+        node = self.node
+        store.make_folders(node, layout.RUN)
+        files.write(node, layout.BOOTING, files.FileContent.of_text(""))
+        for chore in (self._mend, self._blame_last_boot, lambda: selinux.label_objects(node)):
+            self._despite_errors(chore)
+        udev.settle(node)  # with a separate /var its coldplug has begun, and may be loading an in-tree driver
+        observed = observe_at_rest(node)
+        if self._trust_initramfs(observed):
+            observed = observe(node)
+        for keys in _groups(observed):
+            choices = {key: self._candidates(key, observed) for key in keys}
+            if not self._start_first_good(choices, observed):
+                for key in keys:
+                    if len(keys) == 1 or not self._start_first_good({key: choices[key]}, observe(node)):
+                        self._try({key: None}, observe(node), early=True)
+            observed = observe(node)
+        self._note_attempt(_unproven(observed.session.running, observed), loaded=True)
+        gates.correct(node, observed)
+
+    def check(self) -> None:
+        try:
+            self._despite_errors(self._mend)
+            for point in transaction.unmounted(self.node):
+                self._complain(f"an interrupted change has files in {point}, which is not mounted")
+            # First, since a health check may look for VFs; and again, since post_load or an older build may help.
+            problems = self._prepare_devices(waits=True)
+            for keys in _groups(observe(self.node)):
+                self._check_group(keys)
+            self._report_driverless(observe(self.node))
+            for problem in self._prepare_devices(waits=False) if problems else ():
+                self._complain(problem)
+            with contextlib.suppress(OSError):  # a power cut looks like a crash, so either costs only one boot
+                files.delete(self.node, layout.DEVICE_ATTEMPT)
+        finally:
+            self._note_attempt({})
+            files.delete(self.node, layout.BOOTING)
+            self.lines += metrics.refresh(self.node)
+        maintenance.clean_up(self.node)
+
+    def _prepare_devices(self, waits: bool) -> List[str]:
+        """Gives what went wrong."""
+        if not self.node.exists(layout.LEDGER):
+            return []
+        try:
+            from .device_boot import restore  # most nodes never need it
+
+            done, problems = restore(self.node, waits)
+        except Exception as error:  # not even a fault of our own may keep the drivers from being checked
+            return [f"the devices are not prepared: {explain(error)}"]
+        self.lines += done
+        return problems
+
+    def _despite_errors(self, chore: Callable[[], None]) -> None:
+        try:
+            chore()
+        except (KmodError, OSError) as error:
+            self._complain(explain(error))
+
+    def _report_driverless(self, observed: Observed) -> None:
+        for key in set(observed.state.drivers()) - set(observed.session.running):
+            record = observed.state.next_record(key) or Record()
+            mains = [build.main for build in record.current.values() if build.settings.persistent and build.main]
+            if mains and not self._has_namesake(mains):
+                cause = "no build of it started" if observed.kernel in record.current else "it has no payload"
+                self._complain(
+                    f"{name_of(key)}: the node runs without this driver: {cause} for {observed.kernel}, and the "
+                    "kernel has no module of that name. Run `apply`, or boot another kernel"
+                )
+
+    def _has_namesake(self, names: List[str]) -> bool:
+        tree = InTree(self.node, self.node.kernel)
+        return bool(tree.dependencies(names) or tree.built_in(names))
+
+    def _mend(self) -> None:
+        self.lines += maintenance.recover(self.node)
+
+    def _complain(self, line: str) -> None:
+        self.errors.append(line)
+        self.lines.append(line)
+
+    def _blame_last_boot(self) -> None:
+        attempt = documents.load_if_whole(self.node, layout.BOOT_ATTEMPT, Attempt)
+        if attempt and attempt.boot_id != self.node.boot_id:
+            self._record_failures(attempt.effects, Failure(_WENT_DOWN, True, self.node.boot_id, attempt.loaded))
+        files.delete(self.node, layout.BOOT_ATTEMPT)
+
+    def _trust_initramfs(self, observed: Observed) -> bool:
+        """What our initramfs loaded has the parameters that we gave it, unless sysfs says otherwise."""
+        image = observed.state.images.get(observed.kernel)
+        builds = [build for key in observed.drivers() for build in observed.builds_of(key)] if image else []
+        for build in builds:
+            if image and build.effect(observed.kernel) in image.holds:
+                specs = specs_of(build)
+                for name, loaded in loaded_modules(self.node, specs).items():
+                    spec = specs[name]
+                    ours = loaded.build_id == spec.build_id if spec.digest else spec.firmware
+                    if ours and not contradicts(spec.parameters, loaded.values):
+                        write_receipt(self.node, spec, loaded)
+        return bool(builds)
+
+    def _candidates(self, key: str, observed: Observed) -> List[Build]:
+        """Newest first: what is staged for this boot, the current build, the one before it."""
+        state, kernel = observed.state, observed.kernel
+        first, record = state.next_record(key), state.records.get(key)
+        build = for_kernel(first.current, kernel) if first else None
+        if build is None or not build.settings.persistent:
+            if first and build is None:
+                stays = self._has_namesake([one.main for one in first.current.values()])
+                self.lines.append(f"{name_of(key)}: no payload for {kernel}" + "; the in-tree driver stays" * stays)
+            return []
+        older = [for_kernel(record.current, kernel), record.previous.get(kernel)] if record else []
+        known = list(filter(None, [build, *older]))
+        usable: List[Build] = []
+        for one in known:
+            if state.crashed(key, one, kernel) and not _is_last_hope(key, one, known, observed):
+                self._complain(f"{name_of(key)}: passing over {one.source}: {_WENT_DOWN}")
+            elif not is_stored(one, observed):
+                self._complain(f"{name_of(key)}: passing over {one.source}: its payload is damaged")
+            elif one not in usable:
+                usable.append(one)
+        return usable
+
+    def _start_first_good(self, choices: Dict[str, List[Build]], observed: Observed, early: bool = True) -> bool:
+        for rank in range(max(1, *map(len, choices.values()))):
+            choice = {key: builds[min(rank, len(builds) - 1)] if builds else None for key, builds in choices.items()}
+            if self._try(choice, observe(self.node) if rank else observed, early):
+                return True
+        return False
+
+    def _try(self, choice: Choice, observed: Observed, early: bool) -> bool:
+        builds = {key: build for key, build in choice.items() if build}
+        suspects = _unproven(builds, observed) or builds
+        effects = {key: build.effect(observed.kernel) for key, build in suspects.items()}
+        # The second stage can be long, and a power cut in it says nothing about a build that has been good here.
+        waiting = _unproven({**observed.session.running, **builds}, observed)
+        self._note_attempt(suspects if early else waiting, loaded=not early)
+        try:
+            change = plan(_goals(choice, observed, early), observed, Policy(at_boot=True, early_boot=early))
+            unloading.check_unloads(self.node, change, observed, local=not early)
+            self._run(unloading.keeping_devices(self.node, change, at_boot=True))
+        except KmodError as error:
+            self._complain(f"{', '.join(map(name_of, choice))}: {error}")
+            crashed = isinstance(error, transaction.AbortedError) and error.crashed
+            with contextlib.suppress(OSError):
+                self._record_failures(effects, Failure(str(error), crashed, self.node.boot_id))
+            return False
+        return True
+
+    def _run(self, change: Change) -> None:
+        if change.steps:
+            transaction.run(self.node, change.keys, change.steps)
+            self.lines += [*change.lines(), *change.warnings]
+
+    def _check_group(self, keys: Sequence[str]) -> None:
+        observed = observe(self.node)
+        running: Choice = {key: observed.session.running.get(key) for key in keys}
+        if self._try(running, observed, early=False):
+            return
+        observed = observe(self.node)
+        # A build that has been good here before stays: a pulled cable is no reason to change drivers.
+        new = _unproven({key: build for key, build in running.items() if build}, observed)
+        older = {}
+        for key, build in running.items():
+            candidates = self._candidates(key, observed)
+            later = candidates[candidates.index(build) + 1 :] if build in candidates else []
+            older[key] = later if key in new else list(filter(None, [build]))
+        if any(older[key] for key in new) and self._start_first_good(older, observed, early=False):
+            return
+        displaced = {one.name for one in observed.state.displaced}
+        in_tree = {key: None for key, build in new.items() if build.claims() & displaced}
+        if in_tree and self._try({**running, **in_tree}, observe(self.node), early=False):
+            return
+        self._give_up_pending(keys)
+
+    def _give_up_pending(self, keys: Sequence[str]) -> None:
+        """What failed stays loaded, perhaps under the root disk, but the next boot goes back to the old record."""
+        observed = observe(self.node)
+        pending = {key: one for key, one in observed.state.pending.items() if key not in keys or one.record is None}
+        try:
+            goals = [bystander(key, observed) for key in keys]
+            self._run(plan_records(goals, replace(observed.state, pending=pending), observed))
+        except KmodError as error:
+            self._complain(str(error))
+
+    def _note_attempt(self, builds: Dict[str, Build], loaded: bool = False) -> None:
+        effects = {key: build.effect(self.node.kernel) for key, build in builds.items()}
+        # A full or read-only disk must not keep a driver from loading.
+        with contextlib.suppress(OSError):
+            if effects:
+                documents.save(self.node, layout.BOOT_ATTEMPT, Attempt(self.node.boot_id, effects, loaded))
+            elif self.node.exists(layout.BOOT_ATTEMPT):
+                files.delete(self.node, layout.BOOT_ATTEMPT)
+                files.sync(self.node, layout.STORE)
+
+    def _record_failures(self, effects: Dict[str, str], failure: Failure) -> None:
+        state, __ = store.load_state(self.node)
+        failures = {key: {**state.failures.get(key, {}), effect: failure} for key, effect in effects.items()}
+        if failures:
+            store.save_state(self.node, replace(state, failures={**state.failures, **failures}))
+
+
+def _groups(observed: Observed) -> List[List[str]]:
+    return groups([Goal(key, None, None) for key in observed.drivers()], observed)
+
+
+def _is_last_hope(key: str, build: Build, known: Sequence[Build], observed: Observed) -> bool:
+    """A power cut looks like a crash. It must not cost a node its only driver for more than one boot."""
+    state, kernel = observed.state, observed.kernel
+    failure = state.failure(key, build, kernel)
+    sat_out_a_boot = failure is not None and failure.noted_in != observed.session.boot_id
+    others = any(not state.crashed(key, one, kernel) for one in known)
+    in_tree = any(one.name == build.main for one in state.displaced)
+    has_loaded = build.effect(kernel) in state.proven or (failure is not None and failure.had_loaded)
+    return sat_out_a_boot and has_loaded and not others and not in_tree
+
+
+def _unproven(builds: Dict[str, Build], observed: Observed) -> Dict[str, Build]:
+    return {key: build for key, build in builds.items() if build.effect(observed.kernel) not in observed.state.proven}
+
+
+def _goals(choice: Choice, observed: Observed, early: bool) -> Tuple[Goal, ...]:
+    """The second stage also settles what was pending: it takes over if it is what runs, and is dropped if not."""
+    state = observed.state
+    goals = []
+    for key in next(keys for keys in _groups(observed) if next(iter(choice)) in keys):
+        if key not in choice:
+            goals.append(bystander(key, observed))
+            continue
+        staged = state.next_record(key)
+        wanted = for_kernel(staged.current, observed.kernel) if staged else None
+        fresh = key in state.pending and state.pending[key].staged_in == observed.session.boot_id
+        takes_over = not early and not fresh and wanted == choice[key]
+        record = staged if takes_over else state.records.get(key)
+        goals.append(Goal(key, record, choice[key], keeps_pending=early or fresh))
+    return tuple(goals)

@@ -1,0 +1,274 @@
+"""One run on a node: mend, stage, check everything, and then one transaction for each group of drivers."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+from .._checks import trust, unloading, verify
+from .._errors import KmodError, explain
+from .._kernel.intree import InTree
+from .._kernel.node import Node
+from .._metrics import metrics
+from .._observe.observed import Observed, observe, observe_at_rest
+from .._plan.goals import DesiredDriver, builds_in, goal_of, is_stored, resolved
+from .._plan.plan import Change, Policy, grouped_goals, maintenance_due, needs_boot_unit, plan, wants_boot_unit
+from .._store import layout, selinux, store
+from .._store.lock import locked
+from .._store.model import ANY_KERNEL
+from .._store.state import is_driver, name_of
+from .._systemd import agent_units, boot_units, runtime
+from .._transaction import transaction
+from .._transaction.kernel_steps import Load
+from . import maintenance
+
+
+@dataclass(frozen=True)
+class Request:
+    desired_drivers: Tuple[DesiredDriver, ...] = ()
+    policy: Policy = Policy()
+    archive: str = ""  # the objects that the node lacks
+    ticket: str = ""  # names a detached run
+    stage_only: bool = False  # store and check all, and leave the change to a later request
+    users_leave: bool = False  # the processes that use a module will have gone by then
+
+
+@dataclass(frozen=True)
+class ChangeResult:
+    """Of one transaction, or of a refusal."""
+
+    keys: Tuple[str, ...]
+    steps: Tuple[str, ...] = ()
+    loaded: Tuple[str, ...] = ()
+    deferred: bool = False
+    error: str = ""
+    disturbed: bool = False  # it failed after it had begun to act
+
+
+@dataclass
+class Report:
+    results: List[ChangeResult] = field(default_factory=list)
+    maintenance: List[str] = field(default_factory=list)
+    warnings: List[str] = field(default_factory=list)
+    error: str = ""  # of the node as a whole
+    must_detach: bool = False  # all is staged and checked; the rest has to run apart from the connection
+    observed: Optional[Observed] = None  # afterwards
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.maintenance) or any(one.disturbed or (one.steps and not one.error) for one in self.results)
+
+    def errors(self) -> List[str]:
+        return list(filter(None, [self.error, *(one.error for one in self.results)]))
+
+    def steps(self) -> Tuple[str, ...]:
+        return (*self.maintenance, *(line for result in self.results for line in result.steps))
+
+    def as_result(self, diff: bool) -> Dict[str, Any]:
+        result: Dict[str, Any] = {"changed": self.changed, "steps": list(self.steps()), "warnings": self.warnings}
+        if diff and self.changed:
+            result["diff"] = plan_as_diff(self.steps())
+        return {**result, "failed": True, "msg": "\n".join(self.errors())} if self.errors() else result
+
+
+def plan_as_diff(steps: Sequence[str]) -> Dict[str, str]:
+    return {"prepared": "\n".join(steps)}
+
+
+def converge(node: Node, request: Request, check_mode: bool = False, apart: bool = False) -> Report:
+    """`apart`: this process does not depend on the connection."""
+    run = _Convergence(node, request, check_mode)
+    with locked(node, read_only=check_mode):
+        try:
+            run.all(apart)
+        except (KmodError, OSError) as error:
+            run.report.error = unchanged(explain(error))
+        # No record refers to staged objects yet, so tidying would collect them.
+        staged = run.report.must_detach or (request.stage_only and not run.report.errors())
+        if not check_mode and not staged:
+            try:
+                maintenance.clean_up(node)
+            except OSError as error:
+                run.report.warnings.append(f"could not tidy the store: {explain(error)}")
+            run.report.warnings += metrics.refresh(node, run.verdicts())
+        run.report.observed = observe(node, builds_in(request.desired_drivers))
+    return run.report
+
+
+def unchanged(message: str) -> str:
+    """Says what became of the node, between the cause and the remedy."""
+    if "Nothing was changed" in message:
+        return message
+    cause, __, remedy = message.partition(". ")
+    return f"{cause.rstrip('.')}. Nothing was changed. {remedy}".rstrip()
+
+
+class _Convergence:
+    def __init__(self, node: Node, request: Request, check_mode: bool) -> None:
+        self.node, self.request, self.check_mode = node, request, check_mode
+        self.desired_drivers = list(request.desired_drivers)
+        self.report = Report()
+        self.trees: Dict[str, InTree] = {}
+
+    def all(self, apart: bool) -> None:
+        node, report = self.node, self.report
+        if not self.check_mode:
+            report.maintenance += maintenance.recover(node)
+        if absent := transaction.unmounted(node):
+            raise KmodError(f"an interrupted change has files in {absent[0]}, which is not mounted. Mount it.")
+        observed = observe_at_rest(node, list(builds_in(self.desired_drivers)))
+        report.maintenance += maintenance_due(observed)
+        observed = self._stage(observed)
+        self.desired_drivers = [
+            self._without_unfit_kernels(resolved(desired, observed), observed) for desired in self.desired_drivers
+        ]
+        changes = self._check_all(observed)
+        if report.results:
+            return
+        if self.check_mode:
+            report.results = [ChangeResult(one.keys, one.lines(), one.loads, one.deferred) for one in changes]
+            report.maintenance += agent_units.changes(self.request.policy.agent, observed.state.agent)
+            return
+        if self.request.stage_only:
+            agent_units.hold_labels(node, observed.state.agent)
+            return
+        self._prepare(changes, observed)
+        if not apart and any(change.detached for change in changes):
+            report.must_detach = True
+            return
+        for change in changes:
+            self._execute(change, stale=any(result.steps for result in report.results))
+        try:
+            report.maintenance += agent_units.configure(node, self.request.policy.agent)
+        except (KmodError, OSError) as error:
+            report.error = f"cannot set the node agent up: {explain(error)}"
+
+    def verdicts(self) -> Dict[str, str]:
+        asked_for = {desired.key for desired in self.desired_drivers if is_driver(desired.key)}
+        return {
+            key: "rolled-back" if result.disturbed else "failed" if result.error else ""
+            for result in self.report.results
+            for key in asked_for.intersection(result.keys)
+        }
+
+    def _look(self) -> Observed:
+        return observe(self.node, builds_in(self.desired_drivers))
+
+    def _stage(self, observed: Observed) -> Observed:
+        recorded = store.referenced(observed.state, observed.session)
+        missing = {}
+        for key, __, build in builds_in(self.desired_drivers):
+            for name, blob in (
+                *((n, f.blob) for n, f in build.payload.modules.items()),
+                *build.payload.firmware.items(),
+            ):
+                if blob.digest not in observed.intact and blob.digest not in missing:
+                    missing[blob.digest] = blob.size
+                    if blob.digest in recorded:
+                        self.report.maintenance.append(
+                            f"repair the store: {name} of {name_of(key)} is damaged or missing"
+                        )
+        if missing:
+            verify.check_space(self.node, [(layout.OBJECTS, sum(missing.values()))])
+        if self.check_mode or not missing:
+            return observed
+        if self.request.archive:
+            store.receive(self.node, self.request.archive, set(missing))
+        observed = self._look()
+        for key, __, build in builds_in(self.desired_drivers):
+            if not is_stored(build, observed):
+                raise KmodError(f"{name_of(key)}: the store changed while this run was preparing. Run it again.")
+        return observed
+
+    def _without_unfit_kernels(self, desired: DesiredDriver, observed: Observed) -> DesiredDriver:
+        """A build for a kernel that is not running is worth a warning, never a failure."""
+        record = observed.state.next_record(desired.key)
+        builds = dict(desired.builds)
+        for kernel, build in desired.builds.items():
+            if kernel not in (observed.kernel, ANY_KERNEL) and not (record and record.current.get(kernel) == build):
+                beside = [one for __, target, one in builds_in(self.desired_drivers) if target == kernel]
+                beside += [
+                    one for key in observed.drivers() for at, one in observed.state.builds_of(key) if at == kernel
+                ]
+                try:
+                    verify.verify(self.node, self._tree(kernel), build, reversed(beside))
+                except KmodError as error:
+                    self.report.warnings.append(f"{name_of(desired.key)}: nothing new is staged for {kernel}: {error}")
+                    del builds[kernel]
+        return replace(desired, builds=builds)
+
+    def _tree(self, kernel: str) -> InTree:
+        return self.trees.setdefault(kernel, InTree(self.node, kernel))
+
+    def _check_all(self, observed: Observed) -> List[Change]:
+        """One refusal stops the whole run, and all of them are reported."""
+        changes = []
+        for desired in self.desired_drivers:
+            try:
+                goal_of(desired, observed)
+            except KmodError as error:
+                self.report.results.append(ChangeResult((desired.key,), error=unchanged(str(error))))
+        for goals in [] if self.report.results else grouped_goals(self.desired_drivers, observed):
+            try:
+                change = plan(goals, observed, self.request.policy)
+                changes.append(unloading.keeping_devices(self.node, change, self.request.users_leave))
+                self._verify(changes[-1], observed)
+                self.report.warnings += [*changes[-1].warnings, *unloading.check_staging(self.node, changes[-1])]
+                self.report.warnings += unloading.check_unloads(
+                    self.node, changes[-1], observed, users_leave=self.request.users_leave
+                )
+            except KmodError as error:
+                keys = tuple(goal.key for goal in goals if not goal.keeps_pending)
+                self.report.results.append(ChangeResult(keys, error=unchanged(str(error))))
+        if not self.report.results:
+            verify.check_space(self.node, verify.space_for(self.node, (s for one in changes for s in one.steps)))
+        return changes
+
+    def _verify(self, change: Change, observed: Observed) -> None:
+        loading = {step.spec.name for step in change.steps if isinstance(step, Load)}
+        builds = {goal.key: goal.run for goal in change.goals if goal.run}
+        for key, build in builds.items():
+            due, ran = change.deferred or loading & set(build.payload.modules), observed.session.running.get(key)
+            try:
+                if due:
+                    verify.verify(self.node, self._tree(observed.kernel), build, builds.values())
+                # A new signature on the running build loads nothing now, but the next boot depends on it.
+                if due or ran is None or ran.payload.modules != build.payload.modules:
+                    trust.check_keys(self.node, build, self.check_mode)
+            except KmodError as error:
+                raise KmodError(f"{name_of(key)}: {error}") from None
+
+    def _prepare(self, changes: Sequence[Change], observed: Observed) -> None:
+        """The boot units come before any change, since it is they that undo one after a power cut."""
+        goals = [goal for change in changes if change.steps for goal in change.goals]
+        lasting = any(
+            build.settings.persistent for goal in goals if goal.record for build in goal.record.current.values()
+        )
+        if goals or wants_boot_unit(observed.state):
+            store.make_folders(self.node, layout.RUN)
+            selinux.label_objects(self.node)
+        if runtime.is_running():
+            return
+        if observed.systemd and (lasting or needs_boot_unit(observed) or any(one.deferred for one in changes)):
+            boot_units.install(self.node)
+        elif any(change.detached for change in changes):
+            runtime.install(self.node)
+
+    def _execute(self, change: Change, stale: bool) -> None:
+        """`stale`: an earlier transaction has changed what the plan was made from."""
+        names = ", ".join(map(name_of, change.keys))
+        try:
+            if stale and change.steps:
+                observed = self._look()
+                desired_drivers = [desired for desired in self.desired_drivers if desired.key in change.keys]
+                goals = [goal for group in grouped_goals(desired_drivers, observed) for goal in group]
+                change = unloading.keeping_devices(self.node, plan(goals, observed, self.request.policy))
+                unloading.check_unloads(self.node, change, observed)
+            if change.steps:
+                if transaction.is_interrupted(self.node):
+                    raise KmodError(f"{names}: an earlier change could not be ended. Run again.")
+                transaction.run(self.node, change.keys, change.steps)
+            result = ChangeResult(change.keys, change.lines(), change.loads, change.deferred)
+        except transaction.AbortedError as error:
+            result = ChangeResult(change.keys, change.lines(), error=f"{names}: {error}", disturbed=error.begun > 0)
+        except KmodError as error:
+            result = ChangeResult(change.keys, error=unchanged(str(error)))
+        self.report.results.append(result)

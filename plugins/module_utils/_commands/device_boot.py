@@ -1,0 +1,81 @@
+"""Prepares the devices again at boot. Each stands alone, and none that fails keeps anything else from starting."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Iterator
+
+from .._devices.idxd import NotReadyError
+from .._errors import KmodError, explain
+from .._kernel.node import Node
+from .._plan.devices import DevicePlan
+from .._store import device_ledger, files, layout
+from .._transaction import transaction
+from .prepare_devices import KEYS, loading
+
+_PATIENCE = 60.0
+
+
+def restore(node: Node, waits: bool) -> tuple[list[str], list[str]]:
+    """What it did, and what it could not. `waits` for drivers that udev has yet to bind."""
+    book, damage = device_ledger.load(node)
+    if damage:
+        return [], [f"the devices are not prepared: {damage}"]
+    if node.read(layout.DEVICE_ATTEMPT) not in ("", node.boot_id):
+        return [], ["the devices are not prepared in this boot: the node went down while the last one prepared them"]
+    deadline = time.monotonic() + (min(_PATIENCE, node.timeout) if waits else 0)
+    if waits:
+        node.ask("udevadm", "settle", f"--timeout={_PATIENCE / 2:g}")
+    first = DevicePlan(node, book, book.wishes, book.wishes)
+    done: list[str] = []
+    problems, waiting = first.errors, first.scope
+    while waiting:
+        last_try, trying, waiting = time.monotonic() >= deadline, waiting, []
+        for address in trying:
+            try:
+                _restore_one(node, book, address, done)
+            except (KmodError, OSError) as error:
+                if isinstance(error, NotReadyError) and not last_try:
+                    waiting.append(address)
+                else:
+                    problems.append(f"{first.name_of(address)}: {explain(error)}")
+        time.sleep(0.25 if waiting else 0)
+    return done, problems
+
+
+def _restore_one(node: Node, book: device_ledger.DeviceLedger, address: str, done: list[str]) -> None:
+    def planned() -> DevicePlan:
+        plan = DevicePlan(node, book, book.wishes, ())
+        plan.add(address)
+        return plan
+
+    plan = planned()
+    if plan.loads:
+        with _attempt(node):
+            transaction.run(node, KEYS, loading(node, plan.loads))
+        done += [f"load {name}" for name in plan.loads]
+        plan = planned()
+    for step in plan.steps:
+        with _attempt(node):
+            transaction.run(node, KEYS, [step])
+        done += step.lines
+
+
+@contextlib.contextmanager
+def _attempt(node: Node) -> Iterator[None]:
+    """On the disk meanwhile, so that a device that brings the kernel down does not do so at every boot."""
+    with contextlib.suppress(OSError):
+        files.write(node, layout.DEVICE_ATTEMPT, files.FileContent.of_text(node.boot_id))
+    try:
+        yield
+    except Exception:
+        _end_attempt(node)
+        raise
+    _end_attempt(node)
+
+
+def _end_attempt(node: Node) -> None:
+    with contextlib.suppress(OSError):
+        files.delete(node, layout.DEVICE_ATTEMPT)
+        files.sync(node, layout.STORE)

@@ -1,0 +1,78 @@
+"""Keeps a node's metrics true. The caller holds the lock. Trouble is given back as warnings, and never raised."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import replace
+from typing import Mapping
+
+from .._errors import explain
+from .._kernel.node import Node
+from .._observe.observed import Observed, missing_folders, observe
+from .._plan.plan import needs_boot_unit
+from .._store import documents, files, layout, metrics_file, store
+from .._store.metrics_file import Metrics, Shown
+from .._store.state import is_driver
+from .._systemd import boot_units, runtime
+from . import gauges
+
+
+def with_verdicts(setting: Metrics, verdicts: Mapping[str, str]) -> Metrics:
+    """An empty verdict is a change that stands."""
+    return replace(setting, failures={key: how for key, how in {**setting.failures, **verdicts}.items() if how})
+
+
+def refresh(node: Node, verdicts: Mapping[str, str] | None = None) -> list[str]:
+    if not node.exists(layout.METRICS):
+        return []
+    return configure(node, with_verdicts(metrics_file.look(node).setting, verdicts or {}))
+
+
+def configure(node: Node, wanted: Metrics) -> list[str]:
+    try:
+        observed = observe(node)
+        if observed.metrics.problem:
+            return [f"the metrics are not written: {observed.metrics.problem}"]
+        wanted = _store(node, wanted, observed)
+        if not runtime.is_running():
+            observed = _follow_with_units(node, replace(observed, metrics=Shown(wanted)))
+        if wanted.folder:
+            for folder in missing_folders(node, wanted.folder):
+                os.mkdir(node.at(folder))
+                os.chmod(node.at(folder), 0o755)
+            metrics_file.write(node, wanted.path, gauges.render(observed, wanted.failures))
+    except Exception as error:  # not even a fault of our own may fail a change or a boot
+        return [f"the metrics in {wanted.folder or 'their folder'} are not up to date: {explain(error)}"]
+    return []
+
+
+def _store(node: Node, wanted: Metrics, observed: Observed) -> Metrics:
+    """The metrics go with the last driver, unless there is a failure to tell of."""
+    current = observed.metrics.setting
+    if not (wanted.folder and (wanted.failures or observed.damage or any(map(is_driver, observed.drivers())))):
+        wanted = Metrics()
+    if wanted.folder != current.folder:
+        if current.folder:
+            files.delete(node, current.path)
+        for folder in reversed(current.made):
+            with contextlib.suppress(OSError):
+                files.remove_if_empty(node, folder)
+        wanted = replace(wanted, made=missing_folders(node, wanted.folder) if wanted.folder else ())
+    if not wanted.folder:
+        files.delete(node, layout.METRICS)
+    elif wanted != current:
+        documents.save(node, layout.METRICS, wanted)
+    return wanted
+
+
+def _follow_with_units(node: Node, observed: Observed) -> Observed:
+    """After a reboot someone must say that a driver which is not persistent has gone."""
+    if not needs_boot_unit(observed):
+        if not (observed.damage or observed.interrupted):
+            boot_units.uninstall(node)
+    elif observed.systemd and not observed.boot_unit_whole:
+        store.make_folders(node, layout.RUN)
+        boot_units.install(node)
+        return observe(node)
+    return observed

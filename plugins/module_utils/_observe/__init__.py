@@ -1,0 +1,1 @@
+"""One look at the node, and what that says about each driver."""

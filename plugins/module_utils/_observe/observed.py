@@ -1,0 +1,264 @@
+"""One look at a node: all that planning needs to know of it."""
+
+import functools
+import os
+import time
+from dataclasses import dataclass, field
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
+
+from .._kernel.control import has_oopsed
+from .._kernel.intree import IN_TREE, InTree, installed_kernels
+from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, await_live, loaded_modules, parameter_values
+from .._kernel.node import Node
+from .._kernel.origin import is_from_its_file
+from .._store import documents, files, layout, metrics_file, store
+from .._store.files import FileContent
+from .._store.model import ANY_KERNEL
+from .._store.state import Build, Receipt, Session, State
+from .._systemd import agent_units, boot_units
+from .._transaction import initramfs_steps, transaction
+from . import firmware_search
+
+
+@dataclass(frozen=True)
+class ObservedPath:
+    """A path, with the links in its folders followed: two paths may be one file."""
+
+    path: str
+    content: Optional[FileContent] = None
+    missing_folders: Tuple[str, ...] = ()  # outermost first
+    obstacle: str = ""  # a file where one of its folders should be
+
+
+@dataclass(frozen=True)
+class Observed:
+    kernel: str
+    machine: str
+    now: int = 0
+    kernels: Tuple[str, ...] = ()  # installed, oldest first
+    loaded: Dict[str, Loaded] = field(default_factory=dict)
+    receipts: Dict[str, Receipt] = field(default_factory=dict)  # of this boot
+    in_tree: Dict[str, Tuple[str, ...]] = field(default_factory=dict)  # with all their dependencies
+    built_in: Dict[str, Dict[str, str]] = field(default_factory=dict)  # with their parameters
+    origins: Dict[str, str] = field(default_factory=dict)  # of those in `in_tree` that did not come with the kernel
+    # For a loaded module that a driver claims and the node has a file for: whether it is that file's build.
+    from_node_file: Dict[str, bool] = field(default_factory=dict)
+    aliases: Dict[str, Dict[str, Tuple[str, ...]]] = field(default_factory=dict)  # by kernel
+    state: State = field(default_factory=State)
+    session: Session = field(default_factory=Session)
+    intact: Tuple[str, ...] = ()  # objects
+    places: Dict[str, ObservedPath] = field(default_factory=dict)
+    read_only: Tuple[str, ...] = ()  # firmware folders
+    class_path: Optional[str] = None  # None: the kernel has no such setting
+    firmware_folders: Dict[str, str] = field(default_factory=dict)  # where the kernel may look, with real paths
+    programs: Dict[str, str] = field(default_factory=dict)
+    initramfs_tool: str = ""
+    initramfs_images: Dict[str, str] = field(default_factory=dict)  # by kernel
+    initramfs_post_update: bool = False  # the node has such hooks
+    systemd: bool = False
+    interrupted: bool = False
+    damage: Tuple[str, ...] = ()
+    boot_unit_whole: bool = False
+    leftovers: bool = False
+    gates: Tuple[str, ...] = ()  # paths
+    agent_units_right: bool = True
+    prepares_devices: bool = False  # which keeps the boot units, and the store for their runtime
+    metrics: metrics_file.Shown = field(default_factory=metrics_file.Shown)
+
+    def place(self, path: str) -> ObservedPath:
+        return self.places.get(path) or ObservedPath(path)
+
+    def origin(self, name: str) -> str:
+        return self.origins.get(name, IN_TREE)
+
+    def secrets(self, module: str) -> Set[str]:
+        """The names of its secret parameters. One that is secret in one build is so in the older ones too."""
+        builds = [build for key in self.state.drivers() for __, build in self.state.builds_of(key)]
+        builds += self.session.running.values()
+        return {name for build in builds if build.main == module for name in build.secrets}
+
+    def receipt(self, name: str) -> Optional[Receipt]:
+        """The receipt for the very load that is in the kernel now."""
+        receipt, loaded = self.receipts.get(name), self.loaded.get(name)
+        if (
+            receipt
+            and loaded
+            and receipt.instance == loaded.instance
+            and receipt.spec.build_id in ("", loaded.build_id)
+        ):
+            return receipt
+        return None
+
+    def builds_of(self, key: str) -> List[Build]:
+        """All that the node knows of a driver for the running kernel, the likeliest to be running first."""
+        running = [self.session.running[key]] if key in self.session.running else []
+        return running + [build for kernel, build in self.state.builds_of(key) if kernel in (self.kernel, ANY_KERNEL)]
+
+    def drivers(self) -> List[str]:
+        return sorted({*self.state.drivers(), *self.state.failures, *self.session.running})
+
+
+Wanted = Iterable[Tuple[str, str, Build]]  # key, kernel, build
+
+
+def observe(node: Node, wanted: Wanted = ()) -> Observed:
+    """Looks at what the node's records mention, and at what the wanted builds do."""
+    kernel = node.kernel
+    state, damage = store.load_state(node)
+    session = store.load_session(node)
+    recorded = [(key, *pair) for key in state.drivers() for pair in state.builds_of(key)]
+    wanted = list(wanted)
+    aliases = _aliases(node, wanted, recorded)
+    builds = [(key, target, build.resolved(aliases.get(target, {}))) for key, target, build in wanted]
+    builds += [*((key, kernel, build) for key, build in session.running.items()), *recorded]
+    here = [(key, build) for key, target, build in builds if target in (kernel, ANY_KERNEL)]
+    names = {name for __, build in here for name in build.mentions()}
+    names.update(session.brought, (one.name for one in state.displaced))
+    tree = InTree(node, kernel)
+    in_tree = tree.dependencies(names)
+    in_tree.update(tree.dependencies({name for found in in_tree.values() for name in found} - names))
+    loaded = loaded_modules(node, names | set(in_tree))
+    receipts = dict(_receipts(node, loaded))
+    claimed = {name for __, build in here for name in build.claims()}.intersection(loaded, in_tree)
+    class_path = node.read(FIRMWARE_CLASS_PATH).rstrip("\0") if node.exists(FIRMWARE_CLASS_PATH) else None
+    firmware_folders, rivals = _firmware(node, [build for __, build in here], class_path, session.class_path)
+    read_only = {build.settings.firmware_folder for __, build in here if build.payload.firmware}
+    read_only = {folder for folder in read_only if _is_read_only(node, folder)}
+    early = {target for __, target, build in builds if build.settings.initramfs} | set(state.images)
+    images = {target: initramfs_steps.find_image(node, target) for target in early}
+    paths = {*rivals, *state.files, *layout.STATE_COPIES, layout.SESSION, *filter(None, images.values())}
+    paths.update(path for key, target, build in builds for path in _paths(key, target, build, kernel))
+    if early:
+        paths.update(layout.INITRAMFS_HOOKS.values(), [layout.DRACUT_SETTINGS])
+    objects = set(node.names_in(layout.OBJECTS))
+    needed = store.referenced(state, session)
+    asked = needed | store.digests_of(build for __, __, build in builds)
+    prepares_devices = node.exists(layout.LEDGER)
+    return Observed(
+        kernel=kernel,
+        machine=node.machine,
+        now=int(time.time()),
+        kernels=installed_kernels(node),
+        loaded=loaded,
+        receipts=receipts,
+        in_tree=in_tree,
+        built_in={name: parameter_values(node, name) for name in tree.built_in(names - set(loaded))},
+        origins={name: origin for name in names & set(in_tree) if (origin := tree.origin(name)) != IN_TREE},
+        from_node_file=dict(_from_node_file(tree, {name: loaded[name] for name in claimed}, receipts)),
+        aliases=aliases,
+        state=state,
+        session=session,
+        intact=tuple(sorted(digest for digest in objects & asked if store.is_intact(node, digest))),
+        places=_places(node, paths),
+        read_only=tuple(sorted(read_only)),
+        class_path=class_path,
+        firmware_folders=firmware_folders,
+        programs={name: path for name in ("insmod", "modprobe") if (path := node.find_program(name))},
+        initramfs_tool=initramfs_steps.find_tool(node) if early else "",
+        initramfs_images={target: path for target, path in images.items() if path},
+        initramfs_post_update=bool(early and node.names_in(initramfs_steps.POST_UPDATE)),
+        systemd=boot_units.has_systemd(node),
+        interrupted=transaction.is_interrupted(node),
+        damage=damage,
+        boot_unit_whole=boot_units.is_whole(node),
+        leftovers=bool(objects - needed) or (state == State() and node.exists(layout.STORE) and not prepares_devices),
+        gates=tuple(f"{layout.GATES}/{name}" for name in node.names_in(layout.GATES)),
+        agent_units_right=agent_units.is_right(node, state.agent),
+        prepares_devices=prepares_devices,
+        metrics=metrics_file.look(node),
+    )
+
+
+def observe_at_rest(node: Node, wanted: Sequence[Tuple[str, str, Build]] = ()) -> Observed:
+    """Waits first for a load or unload that something else has under way, unless the kernel is known to be stuck."""
+    observed = observe(node, wanted)
+    busy = [name for name, module in observed.loaded.items() if module.phase != "Live"]
+    if not busy or observed.session.stuck or has_oopsed(node):
+        return observed
+    await_live(node, busy)
+    return observe(node, wanted)
+
+
+def _aliases(node: Node, wanted: Wanted, recorded: Wanted) -> Dict[str, Dict[str, Tuple[str, ...]]]:
+    """modprobe is asked about the wanted builds' names. The records keep its answers for a run with nothing to do."""
+    aliases: Dict[str, Dict[str, Tuple[str, ...]]] = {}
+    for __, target, build in recorded:
+        aliases[target] = {**build.aliases, **aliases.get(target, {})}
+    trees = functools.lru_cache(maxsize=None)(functools.partial(InTree, node))
+    for __, target, build in wanted:
+        tree = trees(node.kernel if target == ANY_KERNEL else target)
+        for name in {*build.settings.modules, *build.settings.replaces} - set(build.payload.modules):
+            aliases.setdefault(target, {}).pop(name, None)
+            if not tree.path_of(name) and not tree.built_in([name]) and (found := tree.resolve(name)):
+                aliases[target][name] = found
+    return {target: found for target, found in aliases.items() if found}
+
+
+def _from_node_file(
+    tree: InTree, loaded: Dict[str, Loaded], receipts: Dict[str, Receipt]
+) -> Iterator[Tuple[str, bool]]:
+    """Comparing means unpacking a file, so it is left out where we loaded the module and know the answer."""
+    for name, module in loaded.items():
+        receipt = receipts.get(name)
+        known = receipt and receipt.instance == module.instance and (module.out_of_tree or not receipt.spec.digest)
+        if not known and f"/{layout.UPDATES}/" not in (tree.path_of(name) or ""):
+            yield name, is_from_its_file(tree, name, module)
+
+
+def _firmware(node: Node, builds: List[Build], *class_paths: Optional[str]) -> Tuple[Dict[str, str], Set[str]]:
+    """The folders that the kernel may search, and the files there that it may take for a file of these builds."""
+    builds = [build for build in builds if build.payload.firmware]
+    own = [build.settings.firmware_folder for build in builds]
+    folders = (
+        *filter(None, class_paths),
+        *own,
+        layout.WRITABLE_FIRMWARE,
+        *firmware_search.standard_folders(node.kernel),
+    )
+    real = {folder: node.real(folder) for folder in folders} if builds else {}
+    present = set(filter(node.exists, real.values()))
+    paths = {f"{real[folder]}/{name}" for folder, build in zip(own, builds) for name in build.payload.firmware}
+    names = {path[len(top) + 1 :] for path in paths for top in real.values() if path.startswith(f"{top}/")}
+    rivals = (path for name in names for path in firmware_search.candidates(name, present))
+    return real, {path for path in rivals if os.path.lexists(node.at(path))}
+
+
+def _paths(key: str, target: str, build: Build, kernel: str) -> Iterator[str]:
+    yield from (layout.rules_path(key), layout.former_rules_path(key), layout.script_path(key))
+    if target in (kernel, ANY_KERNEL):
+        for folder in (build.settings.firmware_folder, layout.WRITABLE_FIRMWARE):
+            yield from (f"{folder}/{name}" for name in build.payload.firmware)
+    if build.settings.initramfs:
+        names = [*layout.INITRAMFS_LISTS, *(f"{name}.ko" for name in build.payload.modules)]
+        names += [f"firmware/{name}" for name in build.payload.firmware]
+        yield from (f"{layout.updates_folder(target)}/{name}" for name in names)
+
+
+def _places(node: Node, paths: Set[str]) -> Dict[str, ObservedPath]:
+    folders = {folder: node.real(folder) for folder in map(os.path.dirname, paths)}
+    missing = {real: missing_folders(node, real) for real in folders.values()}
+    nearest = {real: os.path.dirname(lacking[0]) if lacking else real for real, lacking in missing.items()}
+    obstacles = {real: "" if os.path.isdir(node.at(path)) else path for real, path in nearest.items()}
+    places = {}
+    for path in paths:
+        folder = folders[os.path.dirname(path)]
+        real = os.path.join(folder, os.path.basename(path))
+        places[path] = places[real] = ObservedPath(real, files.describe(node, real), missing[folder], obstacles[folder])
+    return places
+
+
+def missing_folders(node: Node, folder: str) -> Tuple[str, ...]:
+    return () if node.exists(folder) else (*missing_folders(node, os.path.dirname(folder)), folder)
+
+
+def _is_read_only(node: Node, folder: str) -> bool:
+    while not node.exists(folder):
+        folder = os.path.dirname(folder)
+    return bool(os.statvfs(node.at(folder)).f_flag & os.ST_RDONLY)
+
+
+def _receipts(node: Node, loaded: Dict[str, Loaded]) -> Iterator[Tuple[str, Receipt]]:
+    for name in set(node.names_in(layout.RECEIPTS)) & set(loaded):
+        receipt = documents.load_if_whole(node, f"{layout.RECEIPTS}/{name}", Receipt)
+        if receipt and receipt.boot_id == node.boot_id:
+            yield name, receipt

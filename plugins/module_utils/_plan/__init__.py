@@ -1,0 +1,1 @@
+"""From the desired drivers and one observation to a list of steps. Pure, so the controller runs it too."""

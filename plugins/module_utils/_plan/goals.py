@@ -1,0 +1,153 @@
+"""From what the operator wishes to the records that a node should hold, and which of them must change together."""
+
+from dataclasses import dataclass, field, replace
+from typing import Dict, Iterator, List, Optional, Sequence, Set, Tuple
+
+from .._errors import KmodError
+from .._observe.observed import Observed
+from .._observe.status import running_build
+from .._store import layout
+from .._store.model import ANY_KERNEL
+from .._store.state import Build, Record, for_kernel, name_of
+from .._store.store import digests_of
+
+
+@dataclass(frozen=True)
+class DesiredDriver:
+    key: str
+    state: str = "present"  # or absent, or previous
+    builds: Dict[str, Build] = field(default_factory=dict)  # by kernel
+    activate: str = "live"  # or detached, or reboot
+
+
+@dataclass(frozen=True)
+class Goal:
+    key: str
+    record: Optional[Record]  # None: forget the driver
+    run: Optional[Build]  # None: unload it
+    activate: str = "live"
+    keeps_pending: bool = False
+    keeps_failures: bool = True
+    warnings: Tuple[str, ...] = ()
+
+
+def builds_in(desired_drivers: Sequence[DesiredDriver]) -> Iterator[Tuple[str, str, Build]]:
+    return ((desired.key, kernel, build) for desired in desired_drivers for kernel, build in desired.builds.items())
+
+
+def is_stored(build: Build, observed: Observed) -> bool:
+    return digests_of([build]).issubset(observed.intact)
+
+
+def resolved(desired: DesiredDriver, observed: Observed) -> DesiredDriver:
+    """With modules' own names in place of aliases."""
+    builds = {kernel: build.resolved(observed.aliases.get(kernel, {})) for kernel, build in desired.builds.items()}
+    return replace(desired, builds=builds)
+
+
+def goal_of(desired: DesiredDriver, observed: Observed) -> Goal:
+    if desired.state == "absent":
+        return Goal(desired.key, None, None, desired.activate, keeps_failures=False)
+    desired = resolved(desired, observed)
+    record, warnings = _previous(desired, observed) if desired.state == "previous" else _present(desired, observed)
+    return Goal(
+        desired.key, record, for_kernel(record.current, observed.kernel), desired.activate, warnings=tuple(warnings)
+    )
+
+
+def _present(desired: DesiredDriver, observed: Observed) -> Tuple[Record, List[str]]:
+    old, kernel = observed.state.records.get(desired.key, Record()), observed.kernel
+    # A kernel for which there is nothing new keeps what it has: an older driver is better than none.
+    lasting = all(build.settings.persistent for build in desired.builds.values())
+    current = {**(old.current if lasting else {}), **desired.builds}
+    # What ran well is worth going back to, even where the record had moved on.
+    ran = running_build(desired.key, observed)
+    before = {**old.current, kernel: ran} if ran and kernel in old.current else old.current
+    changed = [one for one, build in before.items() if one in current and _loads(build) != _loads(current[one])]
+    if current == old.current:
+        previous = old.previous
+    elif kernel in changed:
+        previous = before
+    else:
+        previous = {**old.previous, **{one: before[one] for one in changed}}
+    warnings = []
+    installed = (*observed.kernels, ANY_KERNEL)
+    current = {one: build for one, build in current.items() if one in installed}
+    previous = {one: build for one, build in previous.items() if one in installed and one != ANY_KERNEL}
+    for kept, which in ((current, "staged"), (previous, "previous")):
+        sent = desired.builds if kept is current else {}
+        for one in [
+            one for one, build in kept.items() if one not in sent and not _will_be_stored(build, desired, observed)
+        ]:
+            warnings.append(f"{name_of(desired.key)}: the {which} payload for {one} is damaged, and is dropped")
+            del kept[one]
+    return Record(current, previous, old.reverted and current == old.current), warnings
+
+
+def _loads(build: Build) -> Tuple[object, ...]:
+    """What reaches the kernel. An edit to anything else must not use up the way back."""
+    return build.payload, build.settings.modules, build.settings.parameters, build.settings.replaces
+
+
+def _will_be_stored(build: Build, desired: DesiredDriver, observed: Observed) -> bool:
+    return digests_of([build]) <= digests_of(desired.builds.values()).union(observed.intact)
+
+
+def _previous(desired: DesiredDriver, observed: Observed) -> Tuple[Record, List[str]]:
+    old, name = observed.state.records.get(desired.key), name_of(desired.key)
+    if old is None or for_kernel(old.current, observed.kernel) is None:
+        raise KmodError(f"{name}: there is nothing to go back to: it has never been applied on this kernel.")
+    staged = observed.state.next_record(desired.key)
+    if staged and staged.reverted:  # going back is done already, or waits for a reboot
+        return staged, []
+    if desired.key in observed.state.pending:
+        return replace(old, reverted=True), []
+    if observed.kernel not in old.previous:
+        return old, [f"{name}: there is no previous build for {observed.kernel}, so it stays as it is"]
+    if not is_stored(old.previous[observed.kernel], observed):
+        raise KmodError(f"{name}: its previous payload is damaged. Apply that version again to fetch it anew.")
+    whole = {kernel: build for kernel, build in old.previous.items() if is_stored(build, observed)}
+    return Record({**old.current, **whole}, {}, reverted=True), []
+
+
+def bystander(key: str, observed: Observed) -> Goal:
+    """A driver that is not to change, but may have to be reloaded for one that is."""
+    run = observed.session.running.get(key) or running_build(key, observed)
+    return Goal(key, observed.state.records.get(key), run, keeps_pending=True)
+
+
+def groups(goals: Sequence[Goal], observed: Observed) -> List[List[str]]:
+    """Drivers that share a module or a file are one transaction. Groups come in the order of their first goal."""
+    runs = {goal.key: goal.run for goal in goals}
+    keys = list(dict.fromkeys([*runs, *observed.drivers()]))
+    holds, needs = {}, {}
+    for key in keys:
+        builds = list(filter(None, [runs.get(key), *observed.builds_of(key)]))
+        holds[key] = {item for build in builds for item in _holdings(build, observed)}
+        holds[key].update(path for path, owned in observed.state.files.items() if key in owned.owners)
+        needs[key] = {name for build in builds for name in build.mentions()}
+        shipped = {name for build in builds for name in build.payload.modules}
+        needs[key].update([one for name in needs[key] - shipped for one in observed.in_tree.get(name, ())])
+    found: List[List[str]] = []
+    for first in runs:
+        if any(first in group for group in found):
+            continue
+        members = [first]
+        for key in members:  # it grows as we go
+            members += [
+                other
+                for other in keys
+                if other not in members and (holds[key] & (holds[other] | needs[other]) or needs[key] & holds[other])
+            ]
+        found.append(sorted(members, key=keys.index))
+    return found
+
+
+def _holdings(build: Build, observed: Observed) -> Set[str]:
+    folder = firmware_folder(build, observed)
+    return build.claims() | {observed.place(f"{folder}/{name}").path for name in build.payload.firmware}
+
+
+def firmware_folder(build: Build, observed: Observed) -> str:
+    folder = build.settings.firmware_folder
+    return layout.WRITABLE_FIRMWARE if folder in observed.read_only else folder

@@ -1,0 +1,132 @@
+"""Drivers that are needed before the root file system: copies under /lib/modules, and the initramfs."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Iterator, Mapping
+
+from .._errors import KmodError
+from .._observe.observed import Observed
+from .._store import layout
+from .._store.files import FileContent
+from .._store.load_order import LoadOrder
+from .._store.state import Build, InitramfsImage, Record, State
+from .._transaction.initramfs_steps import Depmod, PublishInitramfs, RebuildInitramfs
+from .._transaction.steps import PutFile, Step
+from .owned_files import FileChanges, own
+
+_OWNER = "_initramfs/initramfs"
+# The hooks know no driver: each copies what the kernel's own folder holds. A kernel without one gets nothing, and an
+# initramfs that a package rebuilds later is still right.
+_HOOKS = {
+    "mkinitramfs": f"""#!/bin/sh
+# Written by baremetal.kmod.
+[ "$1" != prereqs ] || exit 0
+set -e
+. /usr/share/initramfs-tools/hook-functions
+ours="/lib/modules/$version/{layout.UPDATES}"
+[ -f "$ours/load.list" ] || exit 0
+for name in $(cat "$ours/load.list"); do force_load "$name"; done
+mkdir -p "$DESTDIR/etc/modprobe.d" "$DESTDIR/lib/firmware"
+cp "$ours/modprobe.conf" "$DESTDIR/etc/modprobe.d/baremetal-kmod.conf"
+[ ! -d "$ours/firmware" ] || cp -R --remove-destination "$ours/firmware/." "$DESTDIR/lib/firmware/"
+""",
+    "dracut": f"""#!/bin/bash
+# Written by baremetal.kmod.
+installkernel() {{
+    local ours="/lib/modules/$kernel/{layout.UPDATES}" name
+    [ -f "$ours/load.list" ] || return 0
+    mkdir -p "$initdir/etc/modprobe.d" "$initdir/etc/cmdline.d" "$initdir/lib/firmware"
+    for name in $(cat "$ours/load.list"); do
+        hostonly='' instmods "$name"
+        echo "rd.driver.pre=$name" >> "$initdir/etc/cmdline.d/91-baremetal-kmod.conf"
+    done
+    cp "$ours/modprobe.conf" "$initdir/etc/modprobe.d/baremetal-kmod.conf"
+    [ ! -d "$ours/firmware" ] || cp -R --remove-destination "$ours/firmware/." "$initdir/lib/firmware/"
+}}
+""",
+}
+# Where `dracutmodules` is set, dracut takes only the modules that are named.
+_DRACUT_SETTINGS = '# Written by baremetal.kmod.\nadd_dracutmodules+=" baremetal-kmod "\n'
+
+
+def plan_initramfs(state: State, observed: Observed) -> FileChanges:
+    """Brings every kernel's initramfs in line with the records that the next boot starts from."""
+    wanted = _early_builds(state, observed)
+    for kernel in wanted:
+        if not observed.initramfs_tool or kernel not in observed.initramfs_images:
+            lacks = f"no initramfs in /boot for {kernel}" if observed.initramfs_tool else "no initramfs-tools or dracut"
+            raise KmodError(f"`initramfs: true` cannot be honoured: this node has {lacks}.")
+    claims = [(_OWNER, *claim) for kernel, builds in wanted.items() for claim in _files(kernel, builds)]
+    if wanted:
+        hook = FileContent.of_text(_HOOKS[observed.initramfs_tool], 0o755)
+        claims.append((_OWNER, layout.INITRAMFS_HOOKS[observed.initramfs_tool], hook))
+    if wanted and observed.initramfs_tool == "dracut":
+        claims.append((_OWNER, layout.DRACUT_SETTINGS, FileContent.of_text(_DRACUT_SETTINGS)))
+    changes = own(claims, [_OWNER], state, observed)
+    touched = [path for step in changes.steps if isinstance(step, PutFile) for path in step.paths()]
+    images = {}
+    for kernel in sorted({*wanted, *state.images} & set(observed.kernels) & set(observed.initramfs_images)):
+        builds, known = wanted.get(kernel, {}), state.images.get(kernel)
+        holds = tuple(sorted(build.effect(kernel) for build in builds.values()))
+        path, steps = observed.initramfs_images[kernel], []
+        inputs = (f"/{kernel}/{layout.UPDATES}/", *layout.INITRAMFS_HOOKS.values())
+        if not known or known.holds != holds or any(part in at for at in touched for part in inputs):
+            step, known = _renew(kernel, builds, known, observed)
+            steps = [Depmod(kernel), step]
+        if observed.initramfs_post_update and not known.published:
+            steps = [PublishInitramfs(kernel, path, after=False), *steps, PublishInitramfs(kernel, path, after=True)]
+            known = replace(known, published=True)
+        changes.steps += steps
+        if builds:
+            images[kernel] = replace(known, holds=holds)
+    changes.state = replace(changes.state, images=images)
+    return changes
+
+
+def _early_builds(state: State, observed: Observed) -> dict[str, dict[str, Build]]:
+    wanted: dict[str, dict[str, Build]] = {}
+    for key in sorted(state.drivers()):
+        record = state.next_record(key) or Record()
+        for kernel in set(record.current) & set(observed.kernels):
+            build, previous = record.current[kernel], record.previous.get(kernel)
+            # A build that has failed gives way to an older one, but never to none: the root disk may need it.
+            bad = state.failure(key, build, kernel) and build.effect(kernel) not in state.proven
+            if bad and previous and previous.settings.initramfs and not state.failure(key, previous, kernel):
+                build = previous
+            if build.settings.initramfs:
+                wanted.setdefault(kernel, {})[key] = build
+    return wanted
+
+
+def _files(kernel: str, builds: Mapping[str, Build]) -> Iterator[tuple[str, FileContent]]:
+    folder, specs = layout.updates_folder(kernel), LoadOrder(builds).specs
+    rules, secret = [], any(build.secrets for build in builds.values())
+    for build in builds.values():
+        for name, file in build.payload.modules.items():
+            yield f"{folder}/{name}.ko", FileContent(file.blob.digest, file.blob.size)
+        for name, blob in build.payload.firmware.items():
+            yield f"{folder}/firmware/{name}", FileContent(blob.digest, blob.size)
+        rules += [f"blacklist {name}\n" for name in build.settings.replaces if name not in specs]
+        if build.settings.parameters:
+            # modprobe.d drops a backslash and keeps what follows it.
+            rules.append(f"options {build.main} " + " ".join(build.settings.parameters).replace("\\", "\\\\") + "\n")
+    yield os.path.join(folder, "modprobe.conf"), FileContent.of_text("".join(rules), 0o600 if secret else 0o644)
+    yield os.path.join(folder, "load.list"), FileContent.of_text("".join(f"{name}\n" for name in specs))
+
+
+def _renew(
+    kernel: str, builds: Mapping[str, Build], known: InitramfsImage | None, observed: Observed
+) -> tuple[Step, InitramfsImage]:
+    path = observed.initramfs_images[kernel]
+    now = observed.place(path).content
+    # The image from before us is worth putting back only while nobody else has rebuilt ours.
+    original = now if known is None else known.original if now and now.mtime_ns == known.mtime_ns else None
+    mtime_ns = observed.now // 2 * 2 * 10**9  # FAT keeps even seconds
+    image = InitramfsImage(path, (), mtime_ns, original)
+    if not builds and original and original.digest in observed.intact:
+        return PutFile(path, original, True, f"put back {path}"), image
+    modules = tuple(name for build in builds.values() for name in build.payload.modules)
+    keep = original.digest if original and known is None else ""
+    return RebuildInitramfs(kernel, path, observed.initramfs_tool, modules, mtime_ns, keep), image

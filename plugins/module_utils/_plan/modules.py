@@ -1,0 +1,241 @@
+"""Which modules leave the kernel and which enter it, for one group of drivers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Collection, Iterable, Mapping
+
+from .._errors import KmodError
+from .._kernel.parameters import as_parameters, masked
+from .._observe.observed import Observed
+from .._observe.status import has_its_firmware, has_its_parameters, is_that_build, our_file
+from .._store.load_order import LoadOrder, specs_of
+from .._store.state import Build, Displaced, ModuleSpec, State, name_of
+from .._transaction.kernel_steps import Load, Release, Unload
+
+
+class Swap:
+    def __init__(
+        self,
+        old: Mapping[str, Build],
+        new: Mapping[str, Build],
+        keys: list[str],
+        observed: Observed,
+        with_new_firmware: Collection[str],
+    ) -> None:
+        """`old` runs now and `new` is to run; `keys` is the whole group."""
+        self.observed, self._with_new_firmware = observed, with_new_firmware
+        self._old, self._new, self._keys = old, new, keys
+        self.order = LoadOrder(new)
+        self._old_specs = {name: spec for build in old.values() for name, spec in specs_of(build).items()}
+        self._replaced = [
+            name for build in new.values() for name in build.settings.replaces if name not in self.order.specs
+        ]
+        self._check_availability()
+        self.leaving = self._holders_first(self._with_dependants(self._unwanted()))
+        self.entering = [spec for spec in self.order.specs.values() if self._must_load(spec)]
+
+    def unloads(self) -> list[Unload]:
+        steps = []
+        for name in self.leaving:
+            restore = self._way_back(name)
+            forced = any(b.settings.force_unload and name in b.payload.modules for b in self._old.values())
+            build_id = self.observed.loaded[name].build_id
+            the_nodes = restore is not None and not restore.digest and self.observed.from_node_file.get(name, True)
+            what = self.observed.origin(name) if the_nodes else f"build {build_id[:12]}"
+            steps.append(Unload(name, restore, forced, f"unload {name} ({what})", build_id))
+        return steps
+
+    def loads(self) -> list[Load]:
+        steps = []
+        for spec in self.entering:
+            what = f"build {(spec.build_id or spec.digest)[:12]}" if spec.digest else self.observed.origin(spec.name)
+            secrets = self._secrets(spec)
+            label = " ".join(("load", spec.name, f"({what})", *masked(spec.parameters, secrets)))
+            steps.append(Load(spec, self._brings(spec), label, secrets=secrets))
+        return [replace(step, hurried=True) for step in steps[:-1]] + steps[-1:]
+
+    def displaced(self) -> tuple[Displaced, ...]:
+        """What we have taken the place of once this swap is done, for good or until the driver goes."""
+        observed = self.observed
+        known = {one.name for one in observed.state.displaced} | set(observed.session.brought)
+        known.update(name for name, spec in self._old_specs.items() if spec.claimed)
+        found = [*self.leaving, *(name for name, spec in reversed(list(self.order.specs.items())) if spec.claimed)]
+        return observed.state.displaced + tuple(
+            Displaced(name, observed.kernel, observed.loaded[name].values)
+            for name in dict.fromkeys(found)
+            if name in observed.loaded and name in observed.in_tree and name not in known
+            if not our_file(name, observed) and any(name in build.claims() for build in self._new.values())
+        )
+
+    def restores(self, state: State) -> list[Load]:
+        """Brings back the in-tree modules that no running driver keeps out any longer. `state` is the new one."""
+        observed = self.observed
+        were_claimed = {name for build in self._old.values() for name in build.claims()}
+        remembered = {one.name for one in state.displaced}
+        claimed = {name for build in self._new.values() for name in build.claims()} | set(self.order.specs)
+        steps = []
+        for one in reversed(observed.state.displaced):
+            due = one.name in were_claimed or one.name not in remembered
+            gone = one.name not in observed.loaded or one.name in self.leaving
+            if due and gone and one.name not in claimed and one.name in observed.in_tree:
+                spec = ModuleSpec(one.name, claimed=True, values=one.values if one.kernel == observed.kernel else {})
+                steps.append(Load(spec, self._brings(spec), f"put back {one.name} ({observed.origin(one.name)})"))
+        return steps
+
+    def brought(self, running: Iterable[Build], restores: list[Load]) -> tuple[tuple[str, ...], list[Release]]:
+        """The in-tree modules that are then loaded for our sake, and the steps that let the others go."""
+        observed = self.observed
+        needed = {spec.name for build in running for spec in specs_of(build).values() if not spec.digest}
+        needed |= {dependency for name in needed for dependency in observed.in_tree.get(name, ())}
+        theirs = {step.spec.name for step in restores}
+        fresh = [
+            name
+            for spec in self.entering
+            for name in (*self._brings(spec), *([] if spec.claimed or spec.name in observed.loaded else [spec.name]))
+        ]
+        brought = [name for name in dict.fromkeys((*observed.session.brought, *fresh)) if name not in theirs]
+        were_there = {one.name for one in observed.state.displaced}
+        copies = [name for name in self._old_specs if self._is_copy(name) and name not in were_there]
+        idle = [name for name in reversed([*brought, *copies]) if name not in needed and name in observed.loaded]
+        idle = [name for name in dict.fromkeys(idle) if name not in self.order.specs]
+        releases = [Release(name) for name in idle if name not in self.leaving]
+        return tuple(name for name in brought if name in needed), releases
+
+    def _secrets(self, spec: ModuleSpec) -> tuple[str, ...]:
+        new = (name for build in self._new.values() if build.main == spec.name for name in build.secrets)
+        return tuple(sorted({*new, *self.observed.secrets(spec.name)})) if spec.parameters else ()
+
+    def _is_copy(self, name: str) -> bool:
+        """Whether a dependency in one of our payloads is the node's own build. Others may use it, so it is not ours."""
+        mains = {build.main for key in self._keys for build in self.observed.builds_of(key)}
+        the_nodes = self.observed.from_node_file.get(name, False)
+        return the_nodes and name not in mains and our_file(name, self.observed) is not None
+
+    def _check_availability(self) -> None:
+        observed = self.observed
+        for key, build in self._new.items():
+            for name in sorted({*build.settings.replaces, *build.payload.modules} & set(observed.built_in)):
+                raise KmodError(
+                    f"{name_of(key)}: {name} is built into the kernel {observed.kernel}, so it cannot be replaced. "
+                    "Boot a kernel that has it as a module."
+                )
+            for spec in self.order.by_driver[key].values():
+                if spec.name in observed.built_in and not has_its_parameters(spec, observed):
+                    first = masked(spec.parameters, self._secrets(spec))[0]
+                    raise KmodError(
+                        f"{name_of(key)}: {spec.name} is built into the kernel, so it cannot be reloaded with "
+                        f"parameters. Put {spec.name}.{first} on the kernel's command line."
+                    )
+                beneath = () if spec.digest or spec.optional else observed.in_tree.get(spec.name, ())
+                for name in sorted(set(beneath) & set(self._replaced)):
+                    raise KmodError(
+                        f"{name_of(key)}: needs the in-tree {spec.name}, which cannot load without {name}. "
+                        f"Take {name} out of `replaces`."
+                    )
+                known = (spec.name in group for group in (observed.in_tree, observed.built_in, observed.loaded))
+                if not spec.digest and not spec.optional and not any(known):
+                    where = f"neither in {build.source} nor" if build.payload.modules else "not"
+                    raise KmodError(
+                        f"{name_of(key)}: needs the module {spec.name}, which is {where} in "
+                        f"/lib/modules/{observed.kernel}. Check its name, or install the package that has it."
+                    )
+
+    def _unwanted(self) -> list[str]:
+        observed = self.observed
+        shipped = {name for key in self._keys for build in observed.builds_of(key) for name in build.payload.modules}
+        retired = [
+            name
+            for name in reversed(list(observed.loaded))
+            if name not in self.order.specs and name not in self._replaced
+            if (name in shipped and our_file(name, observed) and not self._is_copy(name))
+            or self._is_our_in_tree_load(name)
+        ]
+        wrong = [
+            spec.name
+            for spec in reversed(list(self.order.specs.values()))
+            if spec.name in observed.loaded and not self._is_right(spec)
+        ]
+        declared = [name for build in self._new.values() for name in build.settings.replaces]
+        foreign = [name for name in declared if name in observed.loaded and name in (*self._replaced, *wrong)]
+        return list(dict.fromkeys((*retired, *foreign, *wrong)))
+
+    def _is_our_in_tree_load(self, name: str) -> bool:
+        """An in-tree driver that we leave: it goes if it was not there before us, or has our parameters or firmware."""
+        spec = self._old_specs.get(name)
+        if spec is None or spec.digest or not spec.claimed:
+            return False
+        found = next((one for one in self.observed.state.displaced if one.name == name), None)
+        if found is None:
+            return True
+        if self.observed.receipt(name):
+            return bool(spec.parameters or spec.firmware)
+        return bool(spec.parameters) and found.values != self.observed.loaded[name].values
+
+    def _is_right(self, spec: ModuleSpec) -> bool:
+        if not is_that_build(spec, self.observed):
+            return False
+        if not spec.claimed:
+            return True
+        for key, build in self._new.items():
+            if spec.name == build.main and not has_its_firmware(
+                key, build, self.observed, key in self._with_new_firmware
+            ):
+                return False
+        return has_its_parameters(spec, self.observed)
+
+    def _with_dependants(self, names: list[str]) -> list[str]:
+        """What holds a leaving module, or was declared to load after it, must leave too if we can bring it back."""
+        loaded = self.observed.loaded
+        for name in names:  # it grows as we go
+            followers = [holder for holder in loaded[name].holders if holder in self.order.specs]
+            for build in self._new.values():
+                declared = build.settings.modules
+                later = declared[declared.index(name) + 1 :] if name in declared else ()
+                followers += [one for one in later if self.order.specs[one].claimed]
+            names += [one for one in dict.fromkeys(followers) if one in loaded and one not in names]
+        return names
+
+    def _holders_first(self, names: list[str]) -> list[str]:
+        """Ours go in the reverse of their loading, the rest in the order given, and a holder before what it holds."""
+        loaded = self.observed.loaded
+        ours = [name for name in reversed(list(loaded)) if name in names and our_file(name, self.observed)]
+        ordered: list[str] = []
+
+        def visit(name: str) -> None:
+            if name in names and name not in ordered:
+                for holder in loaded[name].holders:
+                    visit(holder)
+                ordered.append(name)
+
+        for name in (*ours, *names):
+            visit(name)
+        return ordered
+
+    def _must_load(self, spec: ModuleSpec) -> bool:
+        if spec.name in self.leaving:
+            return True
+        if spec.name in self.observed.loaded or spec.name in self.observed.built_in:
+            return False
+        # A soft dependency that will not load must not make every run a change.
+        hard = (one for one in self.order.specs.values() if not one.optional)
+        return not spec.optional or (spec.name in self.observed.in_tree and any(map(self._must_load, hard)))
+
+    def _brings(self, spec: ModuleSpec) -> tuple[str, ...]:
+        dependencies = () if spec.digest else self.observed.in_tree.get(spec.name, ())
+        return tuple(name for name in dependencies if name not in self.observed.loaded and name not in self.order.specs)
+
+    def _way_back(self, name: str) -> ModuleSpec | None:
+        observed = self.observed
+        receipt, old = observed.receipt(name), self._old_specs.get(name)
+        ours = receipt.spec if receipt else our_file(name, observed)
+        if ours and old and ours.build_id and ours.build_id == old.build_id and ours.digest not in observed.intact:
+            ours = replace(ours, digest=old.digest)  # it has been signed anew, and the file that was loaded is gone
+        if ours:
+            return replace(ours, claimed=True)
+        if old and old.claimed:
+            return old
+        loaded, new = observed.loaded[name], self.order.specs.get(name)
+        if new and new.build_id and new.build_id == loaded.build_id and not observed.from_node_file.get(name):
+            return replace(new, parameters=as_parameters(loaded.values), firmware="")  # another tool loaded our build
+        return ModuleSpec(name, claimed=True, values=loaded.values) if name in observed.in_tree else None

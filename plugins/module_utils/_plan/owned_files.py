@@ -1,0 +1,105 @@
+"""Files that we place among the node's own: who owns each, and what was there before."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Collection, Iterable
+
+from .._errors import KmodError
+from .._observe.observed import Observed
+from .._store.files import FileContent
+from .._store.state import OwnedFile, State, name_of
+from .._transaction.steps import MakeFolder, PutFile, RemoveFolder, Step
+
+
+@dataclass
+class FileChanges:
+    state: State
+    steps: list[Step] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def put(path: str, content: FileContent | None, observed: Observed, label: str = "") -> list[Step]:
+    """For a file that is ours alone. No step if it is right already."""
+    place = observed.place(path)
+    right = content.same_bytes(place.content) if content else place.content is None
+    return [] if right else [PutFile(place.path, content, place.content is not None, label)]
+
+
+def own(
+    claims: Iterable[tuple[str, str, FileContent | None]], owners: Collection[str], state: State, observed: Observed
+) -> FileChanges:
+    """Gives the owners exactly the claimed files: (owner, path, content). What they give up is as it was before.
+
+    A claim without content takes a file away.
+    """
+    wanted = _merge(claims, observed)
+    files, folders = dict(state.files), list(state.folders)
+    changes = FileChanges(state)
+    for path, (content, names) in wanted.items():
+        place, known = observed.place(path), files.get(path)
+        if place.obstacle:
+            raise KmodError(
+                f"{name_of(names[0])}: {path} needs a folder where the node has the file {place.obstacle}. "
+                "If that file is the driver's own, remove the driver first."
+            )
+        if place.content and not (place.content.digest or place.content.link):
+            raise KmodError(
+                f"{name_of(names[0])}: {path} is a folder or a device on the node, so no file can go there."
+            )
+        # A file that someone else has written over ours, such as a package, is the one to put back from now on.
+        kept = known if known and (place.content is None or known.is_ours(place.content)) else None
+        right = content.same_bytes(place.content) if content else place.content is None
+        files[path] = OwnedFile(
+            tuple(sorted(set(names))),
+            content.digest if content else "",
+            kept.original if kept else place.content,
+            (kept.mtime_ns if kept else 0) if right else content.mtime_ns if content else 0,
+        )
+        if right:
+            continue
+        for folder in place.missing_folders:
+            if MakeFolder(folder) not in changes.steps:
+                changes.steps.append(MakeFolder(folder))
+                folders.append(folder)
+        original = place.content.digest if place.content and not kept else ""
+        label = f"{'set aside' if content is None else 'replace' if place.content else 'write'} {path}"
+        changes.steps.append(PutFile(path, content, place.content is not None, label, original))
+    for path, owned in state.files.items():
+        if path not in wanted and set(owned.owners) <= set(owners):
+            del files[path]
+            _give_back(path, owned, observed, changes)
+    used = {folder for folder in folders if any(path.startswith(folder + "/") for path in files)}
+    changes.steps += [RemoveFolder(folder) for folder in sorted(set(folders) - used, reverse=True)]
+    changes.state = replace(state, files=files, folders=tuple(sorted(used)))
+    return changes
+
+
+def _merge(
+    claims: Iterable[tuple[str, str, FileContent | None]], observed: Observed
+) -> dict[str, tuple[FileContent | None, list[str]]]:
+    wanted: dict[str, tuple[FileContent | None, list[str]]] = {}
+    for owner, path, content in claims:
+        first, names = wanted.setdefault(observed.place(path).path, (content, []))
+        names.append(owner)
+        if content and not content.same_bytes(first):
+            raise KmodError(
+                f"{name_of(names[0])} and {name_of(owner)} bring different bytes for {path}. "
+                "Give both the same file, or drop it from one."
+            )
+    return wanted
+
+
+def _give_back(path: str, owned: OwnedFile, observed: Observed, changes: FileChanges) -> None:
+    now, original = observed.place(path).content, owned.original
+    if (original and original.same_bytes(now) and original.digest == owned.digest) or (
+        now is None and original is None
+    ):
+        return
+    if now and not owned.is_ours(now):
+        changes.warnings.append(f"{path} was changed by someone else after we wrote it, so it is left as it is")
+    elif original and original.digest and original.digest not in observed.intact:
+        changes.warnings.append(f"our copy of the original {path} is damaged, so the file is left as it is")
+    elif now or os.path.dirname(path) not in observed.place(path).missing_folders:
+        changes.steps.append(PutFile(path, original, now is not None, f"{'put back' if original else 'remove'} {path}"))

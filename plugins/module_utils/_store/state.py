@@ -1,0 +1,228 @@
+"""What a node remembers: across boots (State), and within one (Session, Receipt). Fields are only ever added."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Dict, Iterator, Optional, Set, Tuple
+
+from .._codec import fingerprint
+from .files import FileContent
+from .model import ANY_KERNEL, Payload, Settings
+
+# `firmware` and `intree_removal` keep records too, under names that no Kubernetes namespace can have.
+FIRMWARE_NAMESPACE = "_firmware"
+INTREE_NAMESPACE = "_intree"
+
+
+def is_driver(key: str) -> bool:
+    return not key.startswith("_")
+
+
+def name_of(key: str) -> str:
+    return key.partition("/")[2]
+
+
+@dataclass(frozen=True)
+class Build:
+    """One driver for one kernel: all that is needed to run it."""
+
+    settings: Settings = Settings()
+    payload: Payload = field(default_factory=Payload)
+    version: str = ""
+    source: str = ""  # for people
+    request: str = ""  # the fingerprint of what was asked of the source
+    secrets: Tuple[str, ...] = ()  # the names of the parameters whose values must never be shown
+    aliases: Dict[str, Tuple[str, ...]] = field(default_factory=dict)  # in the input, with the modules they stand for
+
+    @property
+    def main(self) -> str:
+        return self.settings.modules[-1] if self.settings.modules else ""
+
+    @property
+    def build_id(self) -> str:
+        return self.payload.modules[self.main].build_id if self.main in self.payload.modules else ""
+
+    @cached_property
+    def firmware_fingerprint(self) -> str:
+        return fingerprint(self.payload.firmware) if self.payload.firmware else ""
+
+    def effect(self, kernel: str) -> str:
+        """Equal for two builds that differ only in what they are called."""
+        if kernel not in self._effects:
+            self._effects[kernel] = fingerprint([kernel, self.settings, self.payload])
+        return self._effects[kernel]
+
+    @cached_property
+    def _effects(self) -> Dict[str, str]:
+        """Each plan asks for the effect of every build on the node."""
+        return {}
+
+    def resolved(self, aliases: Dict[str, Tuple[str, ...]]) -> "Build":
+        """With modules' own names in place of these aliases."""
+        settings = self.settings
+        used = {name: aliases[name] for name in (*settings.modules, *settings.replaces) if name in aliases}
+        used = {alias: names for alias, names in used.items() if alias not in self.payload.modules}
+        modules, replaces = (
+            tuple(dict.fromkeys(name for given in names for name in used.get(given, (given,))))
+            for names in (settings.modules, settings.replaces)
+        )
+        return (
+            replace(self, settings=replace(settings, modules=modules, replaces=replaces), aliases=used)
+            if used
+            else self
+        )
+
+    def claims(self) -> Set[str]:
+        """The module names under which nothing else may be loaded."""
+        return {*self.payload.modules, *self.settings.replaces, *self.settings.modules[-1:]}
+
+    def needs(self) -> Set[str]:
+        """The modules that it cannot run without, whoever ships them."""
+        return {*self.settings.modules, *(name for file in self.payload.modules.values() for name in file.depends)}
+
+    def mentions(self) -> Set[str]:
+        names = self.claims() | set(self.settings.modules)
+        for module in self.payload.modules.values():
+            names.update(module.depends, module.soft_pre, module.soft_post)
+        return names
+
+
+def for_kernel(builds: Dict[str, Build], kernel: str) -> Optional[Build]:
+    return builds.get(kernel) or builds.get(ANY_KERNEL)
+
+
+@dataclass(frozen=True)
+class Record:
+    current: Dict[str, Build] = field(default_factory=dict)  # by kernel
+    previous: Dict[str, Build] = field(default_factory=dict)
+    reverted: bool = False  # `previous` was asked for and done, so asking again changes nothing
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A record that takes over once it has booted well. None is a removal."""
+
+    record: Optional[Record]
+    staged_in: str  # a boot ID
+
+
+@dataclass(frozen=True)
+class OwnedFile:
+    owners: Tuple[str, ...]
+    digest: str  # of what we wrote; empty if we took the file away
+    original: Optional[FileContent] = None  # what was there before; its bytes are in the store
+    mtime_ns: int = 0  # that we gave it, if any
+
+    def is_ours(self, now: Optional[FileContent]) -> bool:
+        """Whether nobody else has written the file since. Damage on the disk leaves its time as it was."""
+        if now is None or not self.digest:
+            return now is None and not self.digest
+        return now.mtime_ns == self.mtime_ns if self.mtime_ns else now.digest == self.digest
+
+
+@dataclass(frozen=True)
+class Displaced:
+    """An in-tree module that was loaded before we came."""
+
+    name: str
+    kernel: str
+    values: Dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    crashed: bool = False
+    noted_in: str = ""  # a boot ID
+    had_loaded: bool = False  # the node went down only after the load had succeeded
+
+
+@dataclass(frozen=True)
+class InitramfsImage:
+    path: str
+    holds: Tuple[str, ...]  # effects
+    mtime_ns: int  # as we left it; another time means that someone else has rebuilt it
+    original: Optional[FileContent] = None
+    published: bool = False  # the node's post-update hooks have been given it
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What the node does by itself between runs. The defaults are "nothing"."""
+
+    enabled: bool = False
+    repair: bool = False
+    labels: bool = False
+    interval: int = 0
+    kubeconfig: str = ""  # empty: the first of the usual ones
+    node_name: str = ""
+    label_prefix: str = ""
+    paused: Tuple[str, ...] = ()  # drivers that the last run found paused
+
+
+@dataclass(frozen=True)
+class State:
+    records: Dict[str, Record] = field(default_factory=dict)  # by namespace/name
+    pending: Dict[str, Pending] = field(default_factory=dict)
+    files: Dict[str, OwnedFile] = field(default_factory=dict)
+    folders: Tuple[str, ...] = ()  # that we made
+    displaced: Tuple[Displaced, ...] = ()  # in the order of unloading
+    proven: Tuple[str, ...] = ()  # effects that have loaded and passed their health check here
+    failures: Dict[str, Dict[str, Failure]] = field(default_factory=dict)  # at boot; by driver, then effect
+    images: Dict[str, InitramfsImage] = field(default_factory=dict)  # by kernel
+    agent: Agent = Agent()
+
+    def drivers(self) -> Set[str]:
+        return {*self.records, *self.pending}
+
+    def next_record(self, key: str) -> Optional[Record]:
+        """The record that the next boot starts from."""
+        return self.pending[key].record if key in self.pending else self.records.get(key)
+
+    def builds_of(self, key: str) -> Iterator[Tuple[str, Build]]:
+        """Every kernel and build that is kept for a driver."""
+        for record in (self.records.get(key), self.pending[key].record if key in self.pending else None):
+            if record:
+                yield from record.current.items()
+                yield from record.previous.items()
+
+    def failure(self, key: str, build: Build, kernel: str) -> Optional[Failure]:
+        return self.failures[key].get(build.effect(kernel)) if key in self.failures else None
+
+    def crashed(self, key: str, build: Build, kernel: str) -> bool:
+        failure = self.failure(key, build, kernel)
+        return failure is not None and failure.crashed
+
+
+@dataclass(frozen=True)
+class Session:
+    boot_id: str = ""
+    running: Dict[str, Build] = field(default_factory=dict)
+    brought: Tuple[str, ...] = ()  # in-tree modules that are loaded for our sake, in load order
+    class_path: Optional[str] = None  # firmware_class.path before we set it
+    unchecked: Tuple[str, ...] = ()  # drivers whose post_load and health check have yet to pass
+    stuck: Dict[str, str] = field(default_factory=dict)  # why a driver needs a reboot
+
+
+@dataclass(frozen=True)
+class ModuleSpec:
+    """One module and how to load it."""
+
+    name: str
+    digest: str = ""  # empty: the node's own, through modprobe
+    build_id: str = ""
+    parameters: Tuple[str, ...] = ()
+    force_flags: Tuple[str, ...] = ()
+    claimed: bool = False  # our own rules may redirect this name, so modprobe must not follow them
+    optional: bool = False  # a soft dependency
+    values: Dict[str, str] = field(default_factory=dict)  # what sysfs should show again once it is put back
+    firmware: str = ""  # the fingerprint of the firmware of ours that it reads as it loads
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """How we loaded a module. It tells what sysfs hides, for as long as that very load lasts."""
+
+    boot_id: str
+    instance: int
+    spec: ModuleSpec
+    seen: Dict[str, str] = field(default_factory=dict)  # its parameters, just after loading

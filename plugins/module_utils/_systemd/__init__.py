@@ -1,0 +1,1 @@
+"""The boot units, the agent's timer, and the copy of this code that they run."""

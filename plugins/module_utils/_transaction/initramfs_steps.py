@@ -1,0 +1,148 @@
+"""The steps that rebuild a kernel's module index and its initramfs."""
+
+import os
+from dataclasses import dataclass
+from typing import Optional, Tuple
+
+from .._errors import KmodError
+from .._kernel.node import Node
+from .._store import files
+from .._store.layout import UPDATES
+from .steps import Step, discard_spares, keep_original, put_back, set_aside
+
+TIMEOUT = 1800
+_INDEXES = (
+    *(f"{name}{ending}" for name in ("alias", "dep", "symbols") for ending in ("", ".bin")),
+    *("builtin.alias.bin", "builtin.bin", "devname", "softdep", "weakdep"),
+)
+_IMAGE_NAMES = ("initrd.img-{}", "initramfs-{}.img", "initrd-{}")
+# raspi-firmware, flash-kernel and systemd-boot copy the image to where it is really booted from with these hooks.
+POST_UPDATE = "/etc/initramfs/post-update.d"
+_BOOT_PARTITIONS = ("/boot/firmware", "/boot/efi", "/efi")
+_LISTERS = {"mkinitramfs": "lsinitramfs", "dracut": "lsinitrd"}
+
+
+def find_tool(node: Node) -> str:
+    """A dracut host may have mkinitramfs too. It is the node's tool only if update-initramfs calls it."""
+    updater = node.find_program("update-initramfs")
+    calls_it = updater and "mkinitramfs" in node.read(updater[len(node.root) :])
+    tools = ("mkinitramfs", "dracut") if calls_it else ("dracut", "mkinitramfs")
+    return next((tool for tool in tools if node.find_program(tool)), "")
+
+
+def find_image(node: Node, kernel: str) -> Optional[str]:
+    paths = (f"/boot/{name.format(kernel)}" for name in _IMAGE_NAMES)
+    return next((node.real(path) for path in paths if node.exists(path)), None)
+
+
+@dataclass(frozen=True)
+class Depmod(Step):
+    kernel: str
+
+    def paths(self) -> Tuple[str, ...]:
+        return tuple(f"/lib/modules/{self.kernel}/modules.{name}" for name in _INDEXES)
+
+    def prepare(self, node: Node) -> None:
+        for path in self.paths():
+            set_aside(node, path)
+
+    def do(self, node: Node) -> None:
+        _run(node, "depmod", "-a", self.kernel)
+        for path in self.paths():
+            files.sync(node, path)
+
+    def undo(self, node: Node) -> None:
+        for path in self.paths():
+            put_back(node, path)
+
+    def finish(self, node: Node) -> None:
+        for path in self.paths():
+            discard_spares(node, path)
+
+
+@dataclass(frozen=True)
+class RebuildInitramfs(Step):
+    """The new image is made under another name, and takes the old one's only once it has been read back."""
+
+    kernel: str
+    path: str
+    tool: str
+    modules: Tuple[str, ...]
+    mtime_ns: int
+    original: str = ""  # the digest of the present image, if the store is to keep it
+
+    def describe(self) -> str:
+        return f"rebuild {self.path}"
+
+    def paths(self) -> Tuple[str, ...]:
+        return (self.path,)
+
+    def prepare(self, node: Node) -> None:
+        keep_original(node, self.path, self.original)
+        set_aside(node, self.path)
+
+    def do(self, node: Node) -> None:
+        new = files.beside(self.path, "new")
+        _run(node, self.tool, "--force" if self.tool == "dracut" else "-o", node.at(new), self.kernel)
+        listing = _run(node, _LISTERS[self.tool], node.at(new))
+        for name in self.modules:
+            if f"{UPDATES}/{name}.ko" not in listing:
+                raise KmodError(f"{self.tool} left our {name} out of the initramfs; depmod.d may prefer another file")
+        if self.modules and "modprobe.d/baremetal-kmod.conf" not in listing:
+            raise KmodError(f"{self.tool} did not run our hook, so the initramfs would lack the drivers' parameters")
+        os.chmod(node.at(new), os.stat(node.at(self.path)).st_mode & 0o777)
+        os.utime(node.at(new), ns=(self.mtime_ns, self.mtime_ns))
+        files.sync(node, new)
+        os.replace(node.at(new), node.at(self.path))
+
+    def undo(self, node: Node) -> None:
+        put_back(node, self.path)
+
+    def finish(self, node: Node) -> None:
+        discard_spares(node, self.path)
+
+
+@dataclass(frozen=True)
+class PublishInitramfs(Step):
+    """Runs the post-update hooks. It stands on both sides of the step that changes the image.
+
+    The one after it publishes the new image. The one before it is undone last, and so publishes the old image again.
+    """
+
+    kernel: str
+    path: str
+    after: bool
+
+    def describe(self) -> str:
+        return f"run the hooks in {POST_UPDATE} for {self.path}" if self.after else ""
+
+    def paths(self) -> Tuple[str, ...]:
+        return (files.beside(self.path, "published"),)
+
+    def folders(self) -> Tuple[str, ...]:
+        return (os.path.dirname(self.path), *_BOOT_PARTITIONS)
+
+    def do(self, node: Node) -> None:
+        if self.after:
+            files.write(node, self.paths()[0], files.FileContent.of_text(""))
+            self._publish(node)
+
+    def undo(self, node: Node) -> None:
+        if not self.after and node.exists(self.paths()[0]):
+            self._publish(node)
+            self.finish(node)
+
+    def finish(self, node: Node) -> None:
+        files.delete(node, self.paths()[0])
+
+    def _publish(self, node: Node) -> None:
+        _run(node, "run-parts", f"--arg={self.kernel}", f"--arg={node.at(self.path)}", node.at(POST_UPDATE))
+        for folder in self.folders():
+            node.ask("sync", "--file-system", node.at(folder))
+
+
+def _run(node: Node, program: str, *arguments: str) -> str:
+    result = node.run([node.program(program), *arguments], TIMEOUT)
+    if result.code != 0:
+        raise KmodError(f"{program} {'timed out' if result.code is None else 'failed'}\n{result.tail()}")
+    return result.output

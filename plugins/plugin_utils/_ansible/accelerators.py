@@ -1,0 +1,101 @@
+"""The accelerators role's variables, read into an order."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ...module_utils._devices.desired import GpuSettings
+from ...module_utils._errors import KmodError
+from .. import _cluster
+from .._jobs.accelerators import AcceleratorRequest
+from .._jobs.accelerators.admission import WAYS
+from .._jobs.workloads import WorkloadSettings
+from .._models.plain import locator
+from .._spec.accelerators import Wanted, load_accelerators
+from .._spec.accelerators.loading import DEFAULTS, LIST_VARIABLE
+from .action import Action
+from .surveys import as_meant, labels_as_text
+from .variables import CLUSTER_VARIABLES, VARIABLE_OPTIONS, evaluated, with_variables
+
+_INHERITED = "kernel_modules_accelerators"
+_INPUT = ("manifests", "list", *DEFAULTS)
+_FOLLOWED = (
+    *("manifests", "list", "state", "prune", "paused", "node_name", "node_labels"),
+    *(*CLUSTER_VARIABLES, "label_prefix"),
+)
+_GPU = ("memory_reserved", "memory_override", "pci_grouping_level")
+_OPTIONS: dict[str, dict[str, Any]] = {
+    **VARIABLE_OPTIONS,
+    **{name: {"type": "raw"} for name in _INPUT},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "prune": {"type": "bool", "default": False},
+    "paused": {"type": "bool", "default": False},
+    "admission": {"type": "str", "choices": list(WAYS), "default": "auto"},
+    "timeout": {"type": "int", "default": WorkloadSettings.timeout},
+    "guard_namespace": {"type": "bool", "default": WorkloadSettings.guard},
+    "label_prefix": {"type": "str", "default": WorkloadSettings.prefix},
+    "node_name": {"type": "str"},
+    "node_labels": {"type": "dict", "default": {}},
+    **{f"gpu_{name}": {"type": "int", "default": 0} for name in _GPU},
+    **_cluster.CLUSTER_OPTIONS,
+}
+
+
+class AcceleratorAction(Action):
+    def options_from(self, variables: Mapping[str, Any], templar: Any, **inherited: Any) -> dict[str, Any]:
+        """`inherited` serves where the role's defaults are not loaded."""
+        own = with_variables({"from_variables": "accelerators"}, _OPTIONS, variables, templar, self.sources)
+        # A survey's blank hides the role's default, which is the variable that it follows.
+        blank = [
+            name for name in _FOLLOWED if name in own and not ("" if own[name] is None else str(own[name])).strip()
+        ]
+        written = {name: variables.get(_INHERITED if name == "list" else f"kernel_modules_{name}") for name in blank}
+        given = {**inherited, **own, **evaluated(written, variables, templar, self.sources)}
+        checked = ArgumentSpecValidator(_OPTIONS).validate(as_meant(given, _OPTIONS))
+        options = dict(checked.validated_parameters)
+        problems = checked.error_messages or [
+            f"{name} must be 0 or more" for name in ("timeout", *(f"gpu_{each}" for each in _GPU)) if options[name] < 0
+        ]
+        if problems:
+            raise KmodError(f"the accelerators_* variables: {'; '.join(problems)}")
+        return options
+
+    def wanted(self, options: dict[str, Any]) -> Wanted:
+        """Hosts with the same input share one reading of it."""
+        key = json.dumps([options[name] for name in _INPUT], default=str)
+        if key not in self._inputs:
+            written = self.variables.get(LIST_VARIABLE, _INHERITED)
+            inherits = isinstance(written, str) and _INHERITED in written
+            locate = locator(self.variables.get(_INHERITED) if inherits else written)
+            self._inputs[key] = load_accelerators(
+                options["manifests"], options["list"], options, self.search, self.read, locate
+            )
+        return self._inputs[key]
+
+    def order(self, host: str, options: dict[str, Any]) -> AcceleratorRequest:
+        self.settings(options)
+        return AcceleratorRequest(
+            host,
+            options["node_name"] or host,
+            self.wanted(options),
+            node_labels=labels_as_text(options["node_labels"]),
+            gpu=GpuSettings(**{name: options[f"gpu_{name}"] for name in _GPU}),
+            **{name: options[name] for name in ("state", "prune", "paused", "admission")},
+        )
+
+    def settings(self, options: dict[str, Any]) -> WorkloadSettings:
+        return WorkloadSettings(
+            prefix=_cluster.check_prefix(options["label_prefix"]),
+            timeout=options["timeout"],
+            guard=options["guard_namespace"],
+            dry_run=bool(self._task.check_mode),
+        )
+
+    @cached_property
+    def _inputs(self) -> dict[str, Wanted]:
+        return {}

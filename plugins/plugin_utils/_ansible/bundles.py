@@ -1,0 +1,29 @@
+"""The options that name a bundle, and the bundle as input."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from .._images import Bundle
+from .._spec.read.bundled import Bundled
+
+BUNDLE_OPTIONS: dict[str, dict[str, Any]] = {"bundle": {"type": "path"}, "bundle_sha256": {"type": "str"}}
+
+
+def work_folder() -> Path:
+    """Ansible's forks share its local temporary folder, and it is removed when the run ends."""
+    return Path(constants.DEFAULT_LOCAL_TMP, "bundles")
+
+
+def open_bundle(path: Path, expected: str | None) -> Bundle:
+    return Bundle(path.absolute(), work_folder(), expected)
+
+
+def as_input(bundle: Bundle | None) -> Bundled | None:
+    if bundle is None:
+        return None
+    drivers = bundle.index.drivers
+    return Bundled(bundle.path.name, [one.entry for one in drivers], {one.key: one.cluster_selector for one in drivers})

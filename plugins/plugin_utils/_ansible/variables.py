@@ -1,0 +1,82 @@
+"""An action's options read from a role's variables, so that no task has to list them.
+
+It is also the cheapest way: a task that names each variable compiles one template per option and host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from ...module_utils._errors import KmodError
+from .._cluster import CLUSTER_OPTIONS
+from .._models.plain import plain
+from .sources import Raw, Sources
+from .templates import References
+from .written import as_written
+
+VARIABLE_OPTIONS: dict[str, dict[str, Any]] = {"from_variables": {"type": "str"}}
+CLUSTER_VARIABLES = ("cluster", "kubeconfig", "context", "api_timeout")
+_SPELLED = {"drivers": "list", "policy": "rollout"}
+# A variable that happens to be called PREFIX_host or PREFIX_password must not choose a cluster.
+_NEVER = {*VARIABLE_OPTIONS, *CLUSTER_OPTIONS} - set(CLUSTER_VARIABLES)
+
+
+def with_variables(
+    given: dict[str, Any],
+    known: Mapping[str, Mapping[str, Any]],
+    variables: Mapping[str, Any],
+    templar: Any,
+    sources: Sources | None = None,
+) -> dict[str, Any]:
+    """`given`, and for each other option of `known` the value of its variable, if `from_variables` is given."""
+    prefix = given.get("from_variables")
+    if not prefix or "from_variables" not in known:
+        return given
+    wanted = {name: option for name, option in known.items() if name not in given and name not in _NEVER}
+    return {**evaluated(_written(prefix, wanted, variables), variables, templar, sources), **given}
+
+
+def evaluated(written: Any, variables: Mapping[str, Any], templar: Any, sources: Sources | None = None) -> Any:
+    """With `sources`, a dict is taken for options, and is given back as it was written."""
+    references = References(variables)
+    options = written if isinstance(written, dict) else {"": written}
+    raws = {name: references.named(value, name) for name, value in options.items()}
+    for raw in raws.values():
+        references.check_size(raw)
+    try:
+        value = plain(templar.template(written))
+    except AnsibleError as error:
+        raise KmodError(f"its variables cannot be evaluated: {error.message}") from None
+    # ansible-core 2.18 leaves a placeholder where `omit` was written.
+    placeholder = variables.get("omit")
+    value = _without(placeholder, value) if isinstance(placeholder, str) else value
+    return as_written(value, raws, references, sources) if sources and isinstance(written, dict) else value
+
+
+def task_arguments(task: Any, variables: Mapping[str, Any], sources: Sources) -> dict[str, Any]:
+    """Ansible has evaluated them already, so how they were written is looked up in the task's own YAML."""
+    source = task.get_ds() or {}
+    parts = (source.get(name) for name in ("args", "action", task.action))
+    written = {**task.args, **{name: raw for part in parts if isinstance(part, dict) for name, raw in part.items()}}
+    raws = {name: Raw(written[name], name) for name in task.args}
+    return as_written(plain(task.args), raws, References(variables), sources)
+
+
+def _written(prefix: str, known: Mapping[str, Mapping[str, Any]], variables: Mapping[str, Any]) -> dict[str, Any]:
+    found = {}
+    for name, option in known.items():
+        variable = f"{prefix}_{_SPELLED.get(name, name)}"
+        if name == "policy":
+            found[name] = _written(variable, option["options"], variables)
+        elif variable in variables:
+            found[name] = variables[variable]
+    return found
+
+
+def _without(placeholder: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(placeholder, item) for key, item in value.items() if item != placeholder}
+    return [_without(placeholder, item) for item in value] if isinstance(value, list) else value

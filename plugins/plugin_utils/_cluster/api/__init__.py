@@ -1,0 +1,1 @@
+"""Reaching the API server: options, kubeconfigs and requests."""

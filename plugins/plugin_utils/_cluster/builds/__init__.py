@@ -1,0 +1,1 @@
+"""Building an image as a Job, and what that leaves on the Module's record."""

@@ -1,0 +1,1 @@
+"""How jobs that share only the cluster take turns, keep to one budget and write one report."""

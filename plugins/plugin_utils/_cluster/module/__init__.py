@@ -1,0 +1,1 @@
+"""What a Module has in the cluster: its objects, its record and its plugin's Pods."""

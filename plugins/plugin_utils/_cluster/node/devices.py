@@ -1,0 +1,69 @@
+"""Taking a driver's devices out of a Node's service, and seeing them back in it. Drivers are keyed namespace/name."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from ..._models.outcome import DriverOutcome
+from ..api.client import Client, Object, Ref
+from .announced import ANNOTATION, read_ledger
+from .cordons import update_node
+from .drain import is_daemon
+from .labels import driver_label, hold_back, wanted_labels
+
+_SLICES = Ref("resourceslices", api="resource.k8s.io/v1")
+
+
+def is_plugin_of(pod: Object, prefix: str, key: str) -> bool:
+    metadata = pod["metadata"]
+    labels = metadata.get("labels") or {}
+    module = f"{metadata['namespace']}/{labels.get(f'{prefix}/module.name')}"
+    return module == key and labels.get(f"{prefix}/role") in ("device-plugin", "dra")
+
+
+def leaves_with_label(pod: Object, prefix: str, keys: Collection[str]) -> bool:
+    """The plugin's Pod, or that of any other DaemonSet that is scheduled by the ready label."""
+    selector = pod["spec"].get("nodeSelector", ()) if is_daemon(pod) else ()
+    return any(is_plugin_of(pod, prefix, key) or driver_label(prefix, key) in selector for key in keys)
+
+
+def allocatable(node: Object) -> set[str]:
+    """The extended resources of which the Node has some."""
+    amounts = node.get("status", {}).get("allocatable") or {}
+    extended = (name for name in amounts if "/" in name and "kubernetes.io/" not in name)
+    return {name for name in extended if amounts[name] != "0"}
+
+
+def has_dra_devices(client: Client, node: str, driver: str) -> bool:
+    slices = client.list_objects(_SLICES, fields=f"spec.nodeName={node},spec.driver={driver}")
+    return any(one["spec"].get("devices") for one in slices)
+
+
+def withdraw_labels(client: Client, name: str, prefix: str, keys: Collection[str]) -> None:
+    """Announces nothing, but notes the drivers as loaded, so that an unload that follows is still announced."""
+
+    def patch_for(node: Object) -> Object:
+        labels, ledger = node["metadata"].get("labels") or {}, read_ledger(node["metadata"])
+        ready = [key for key in keys if driver_label(prefix, key) in labels]
+        noted = replace(ledger, loads={**dict.fromkeys(ready, ""), **ledger.loads})
+        gone = dict.fromkeys(driver_label(prefix, key) for key in ready)
+        return {"metadata": {"labels": gone, "annotations": {ANNOTATION: noted.annotation()}}} if ready else {}
+
+    update_node(client, name, patch_for)
+
+
+def restore_labels(
+    client: Client,
+    name: str,
+    prefix: str,
+    drivers: Sequence[DriverOutcome],
+    had: Collection[str],
+    turn_of: Collection[str] | None,
+) -> None:
+    """Announces nothing: a driver that was rolled back has not changed. `had` are the labels from before."""
+    metadata = client.get(Ref("nodes", name), metadata_only=True)["metadata"]
+    drivers = hold_back(prefix, drivers, {**metadata, "labels": had}, turn_of)
+    unjudged = (driver_label(prefix, driver.key) for driver in drivers if driver.ready is None)
+    if wanted := {**{label: "" for label in unjudged if label in had}, **wanted_labels(prefix, drivers)[0]}:
+        client.patch_metadata(Ref("nodes", name), {"labels": wanted})

@@ -1,0 +1,80 @@
+"""KMM's Node labels: their names, and the values that a driver's state calls for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.label_words import is_label_word
+from ..._models.outcome import DriverOutcome
+from ..api.client import Object
+from ..api.names import LABEL_WORD_RULE, is_subdomain
+from .cordons import read_mark
+
+DEFAULT_LABEL_PREFIX = "kmm.node.kubernetes.io"
+
+
+def check_prefix(prefix: str) -> str:
+    bare = prefix.strip().removesuffix("/")
+    if not is_subdomain(bare):
+        raise KmodError(f"label_prefix: {prefix!r} is not a lower-case DNS name such as {DEFAULT_LABEL_PREFIX}")
+    return bare
+
+
+def driver_label(prefix: str, key: str, ending: str = "ready") -> str:
+    """`key` is namespace/name."""
+    return f"{prefix}/{key.replace('/', '.')}.{ending}"
+
+
+def ready_label(prefix: str, driver: DriverOutcome) -> str:
+    return driver_label(prefix, driver.key)
+
+
+def version_label(prefix: str, driver: DriverOutcome) -> str:
+    return driver_label(prefix, driver.key, "version.ready")
+
+
+def running_version(driver: DriverOutcome) -> str:
+    return driver.running.version if driver.ready and driver.running else ""
+
+
+def hold_back(
+    prefix: str, drivers: Sequence[DriverOutcome], metadata: Object, turn_of: Collection[str] | None
+) -> list[DriverOutcome]:
+    """A driver that a rollout left unfinished may be loaded and have no device, so only its turn may label it ready."""
+    try:
+        mark = read_mark({"metadata": metadata})
+        unproven = mark.unproven(turn_of) if mark else []
+    except KmodError:
+        unproven = [driver.key for driver in drivers]
+    labels = metadata.get("labels") or ()
+    return [
+        replace(one, ready=None)
+        if one.ready and one.key in unproven and ready_label(prefix, one) not in labels
+        else one
+        for one in drivers
+    ]
+
+
+def wanted_labels(prefix: str, drivers: Sequence[DriverOutcome]) -> tuple[dict[str, str | None], list[str]]:
+    """The labels to have, with None for those to be without; and what could not be said in a label."""
+    wanted: dict[str, str | None] = {}
+    problems = []
+    for driver in drivers:
+        if driver.ready is None:
+            continue
+        version = running_version(driver)
+        pairs = {
+            ready_label(prefix, driver): "" if driver.ready else None,
+            version_label(prefix, driver): version or None,
+        }
+        for label, value in pairs.items():
+            unfit = [word for word in (label.partition("/")[2], value) if word and not is_label_word(word)]
+            if value is not None and unfit:
+                problems.append(f"{label} cannot be set: {unfit[0]!r} must be {LABEL_WORD_RULE}")
+                value = None
+            # The ready label of a driver `a.version` is also the version label of `a`.
+            if wanted.get(label) is None:
+                wanted[label] = value
+    return wanted, problems

@@ -1,0 +1,199 @@
+"""What each driver of the input means for one node: a wish with its payloads, or the reason why there is none."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ....module_utils._errors import KmodError
+from ....module_utils._observe.observed import Observed
+from ....module_utils._plan.fitness import check_fitness
+from ....module_utils._plan.goals import DesiredDriver
+from ....module_utils._plan.plan import has_work
+from ....module_utils._store.model import Payload
+from ....module_utils._store.state import Build, is_driver, name_of
+from ... import _spec
+from ..._images import Images
+from ..build import ImageBuilder
+from ..data_objects import DataObjects
+from .node_lookup import NodeLookup
+from .numbers import with_stored_numbers
+from .options import Options
+from .pins import PinnedProvision
+from .provision import Provision
+from .rollback import as_previous
+from .selection import labels_of, selection_on
+from .supply import Supply
+
+_UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    key: str
+    desired: DesiredDriver | None = None
+    state: str = ""  # if there is no wish
+    message: str = ""
+    failed: bool = False
+
+
+@dataclass
+class Decider:
+    spec: _spec.Spec
+    options: Options
+    images: Images
+    node_lookup: NodeLookup
+    observed: Observed
+    facts: Mapping[str, Any]
+    supply: Supply
+    image_builder: ImageBuilder | None = None
+
+    def __post_init__(self) -> None:
+        self.warnings: list[str] = []
+        self.steps: list[str] = []  # the images that were made on the way
+
+    def decide(self) -> list[Decision]:
+        listed = [
+            self._unless_paused(driver.key, partial(self._decide_safely, driver), driver.paused)
+            for driver in self.spec.drivers
+        ]
+        keys = {decision.key for decision in listed}
+        return listed + [self._unlisted(key) for key in self.observed.drivers() if is_driver(key) and key not in keys]
+
+    def impose(self, desired_drivers: Sequence[DesiredDriver]) -> list[Decision]:
+        """These wishes in place of the input's. Every other driver stays as it is."""
+        removed = {desired.key for desired in desired_drivers if desired.builds} - set(self.observed.drivers())
+        for driver in (driver for driver in self.spec.drivers if driver.key in removed and driver.loader):
+            # Its files left the node with it. If this does not bring them to the cache, sending them says so.
+            with contextlib.suppress(KmodError):
+                self._builds(driver)
+        desired_drivers = [as_previous(desired, self.observed) for desired in desired_drivers]
+        given = [
+            self._unless_paused(desired.key, partial(Decision, desired.key, desired)) for desired in desired_drivers
+        ]
+        others = set(filter(is_driver, self.observed.drivers())) - {desired.key for desired in desired_drivers}
+        return given + [self._unless_paused(key, partial(Decision, key)) for key in sorted(others)]
+
+    def _unlisted(self, key: str) -> Decision:
+        record = self.observed.state.next_record(key)
+        if self.options.prune:
+            return self._unless_paused(
+                key, partial(Decision, key, DesiredDriver(key, "absent", activate=self.options.activate))
+            )
+        if (
+            not self.spec.drivers
+            and self.options.state == "query"
+            and record
+            and self.observed.kernel in record.current
+        ):
+            return Decision(key, DesiredDriver(key, builds=record.current))
+        message = "it is not in the input, so it stays; `kernel_modules_prune: true` would remove it"
+        return Decision(key, state="unlisted", message=message)
+
+    def _decide_safely(self, driver: _spec.Driver) -> Decision:
+        try:
+            return self._decide(driver)
+        except _spec.NoMappingError as error:
+            return Decision(driver.key, state="no-mapping", message=str(error), failed=self.options.unmapped == "fail")
+        except KmodError as error:
+            return Decision(driver.key, state="failed", message=str(error), failed=True)
+
+    def _decide(self, driver: _spec.Driver) -> Decision:
+        key, options = driver.key, self.options
+        activate = driver.activate or options.activate
+        known = key in self.observed.drivers()
+        state = driver.state if options.state in ("present", "query") or driver.state == "absent" else options.state
+        if state == "absent" or (state == "previous" and known):
+            return Decision(key, DesiredDriver(key, state, activate=activate))
+        selection = selection_on(driver, self.facts, self.node_lookup, self.options.node_labels)
+        if selection.answer == "no" and known and options.prune:
+            return Decision(key, DesiredDriver(key, "absent", activate=activate))
+        if selection.answer != "yes":
+            unknown = selection.answer == "unknown"
+            message = f"{driver.name}: {selection.reason}" + (f": {self.node_lookup.error}" if unknown else "")
+            return Decision(key, state=_UNSELECTED[selection.answer], message=message, failed=unknown)
+        if state == "previous":
+            return Decision(key, DesiredDriver(key, state, activate=activate))
+        if driver.loader is None:
+            return Decision(key, state="no-loader")
+        if label := self._version_held_at(driver):
+            message = f"{driver.name}: it is held by the label {label}, which does not name {driver.version}"
+            return Decision(key, state="held", message=message)
+        return Decision(key, DesiredDriver(key, builds=self._builds(driver), activate=activate))
+
+    def _version_held_at(self, driver: _spec.Driver) -> str:
+        """KMM's ordered upgrade: the label that names another version, if there is one."""
+        label = f"{self.options.label_prefix}/version-module.{driver.namespace}.{driver.name}"
+        named = labels_of(self.facts, self.node_lookup, self.options.node_labels).get(label) if driver.version else None
+        return "" if named in (None, driver.version) else f"{label}={named}"
+
+    def _unless_paused(self, key: str, decide: Callable[[], Decision], in_input: bool = False) -> Decision:
+        name, doubt = name_of(key), None
+        try:
+            cause = "`kernel_modules_paused`" if self.options.paused else "its manifest" if in_input else ""
+            cause = cause or self.node_lookup.pause_of(key)
+        except KmodError as error:
+            doubt = error
+        if cause:
+            return Decision(key, state="paused", message=f"{name}: paused by {cause}")
+        decision = decide()
+        desired, policy = decision.desired, self.options.policy
+        if doubt and desired and self.options.state != "query" and has_work([desired], self.observed, policy):
+            message = (
+                f"{name}: whether it is paused could not be read: {str(doubt).rstrip('.')}. "
+                "`kernel_modules_cluster: false` goes ahead without the cluster."
+            )
+            return Decision(key, state="unknown", message=message, failed=True)
+        return decision
+
+    def _builds(self, driver: _spec.Driver) -> dict[str, Build]:
+        running = self.observed.kernel
+        builds = {running: self._as_on_node(driver, running, self._build(driver, running))}
+        record = self.observed.state.records.get(driver.key)
+        for kernel in self.observed.kernels:
+            if kernel != running and builds[running].settings.persistent:
+                try:
+                    builds[kernel] = self._as_on_node(driver, kernel, self._build(driver, kernel))
+                except KmodError as error:
+                    kept = "keeps its earlier build" if record and kernel in record.current else "would boot without it"
+                    cause = str(error).removeprefix(f"{driver.name}: ")
+                    self.warnings.append(f"{driver.name}: the installed kernel {kernel} {kept}: {cause}")
+        return builds
+
+    def _as_on_node(self, driver: _spec.Driver, kernel: str, build: Build) -> Build:
+        record = self.observed.state.next_record(driver.key)
+        if not (driver.loader and record and kernel in record.current):
+            return build
+        build, guessed = with_stored_numbers(build, record.current[kernel], driver.loader.unquoted, self.images)
+        if guessed and kernel == self.observed.kernel:
+            self.warnings.append(
+                f"{driver.name}: the node has {', '.join(guessed)} in decimal, which is not how it is typed. "
+                "Put it in quotes to reload the driver with that text, or write it in decimal"
+            )
+        return build
+
+    def _build(self, driver: _spec.Driver, kernel: str) -> Build:
+        self.supply.require(driver, kernel)
+        resolved = _spec.resolve(driver, kernel)
+        settings = replace(
+            resolved.settings,
+            firmware_folder=self.options.firmware_folder,
+            set_firmware_class_path=self.options.set_firmware_class_path,
+        )
+        source, secrets = resolved.source, driver.loader.secrets if driver.loader else ()
+        if source is None:
+            return Build(settings, Payload(), driver.version, "in-tree", secrets=secrets)
+        blank = Build(settings, Payload(), driver.version, str(source), secrets=secrets)
+        provision, lookup = Provision, DataObjects(self.spec, lambda: self.node_lookup.client)
+        if self.image_builder and driver.cluster_selector is not None:
+            provision, lookup = PinnedProvision, self.image_builder.lookup(driver)
+        need = (driver, kernel, resolved, source, blank, partial(lookup.credentials, driver))
+        try:
+            build = provision(self.supply, self.image_builder, *need, self.steps, self.warnings).build()
+            check_fitness(build, kernel, self.observed.machine)
+        except KmodError as error:
+            raise KmodError(f"{driver.name}: {error}") from None
+        return build

@@ -1,0 +1,64 @@
+"""What a run asks of a node's Prometheus metrics. A change renews them by itself, so this seldom makes a call."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ....module_utils._agent import Call
+from ....module_utils._errors import KmodError
+from ....module_utils._metrics.gauges import render
+from ....module_utils._metrics.metrics import with_verdicts
+from ....module_utils._observe.observed import Observed
+from ....module_utils._store.metrics_file import Metrics, digest_of
+from ....module_utils._store.state import is_driver
+from ..._models.outcome import DriverOutcome, Outcome
+from .link import Link
+from .options import Options
+
+_AS_WANTED = ("loaded", "absent", "reboot-pending")
+
+
+def with_metrics(
+    outcome: Outcome, link: Link, options: Options, before: Observed, after: Observed, undoing: bool = False
+) -> Outcome:
+    """`undoing`: the run has taken a change back."""
+    shown, old = after.metrics, before.metrics.setting
+    if shown.problem:
+        return _warned(outcome, [f"the metrics are not written: {shown.problem}"])
+    wanted = _wanted(outcome, options, after, undoing)
+    due = wanted != shown.setting or (wanted.folder and shown.digest != digest_of(render(after, wanted.failures)))
+    try:
+        problems = link.call(Call("metrics", metrics=wanted))["problems"] if due and not options.check_mode else []
+    except KmodError as error:
+        problems = [f"the metrics are not up to date: {error}"]
+    if problems:
+        return _warned(outcome, problems)
+    steps = [f"renew the metrics in {wanted.path}"] if due and not (outcome.changed or outcome.failed) else []
+    if wanted.folder != old.folder:
+        steps = [f"delete {old.path}"] if old.folder else []
+        steps += [f"write metrics to {wanted.path}"] if wanted.folder else []
+    return replace(outcome, changed=outcome.changed or bool(steps), steps=(*outcome.steps, *steps))
+
+
+def _wanted(outcome: Outcome, options: Options, observed: Observed, undoing: bool) -> Metrics:
+    current = observed.metrics.setting
+    folder = current.folder if options.metrics_folder is None else options.metrics_folder
+    installed, named = set(filter(is_driver, observed.drivers())), {one.key for one in outcome.drivers}
+    verdicts = dict.fromkeys(current.failures.keys() - installed - named, "")
+    for driver in outcome.drivers:
+        if driver.failed or driver.state in _AS_WANTED:
+            verdicts[driver.key] = _verdict(driver, undoing)
+        if options.check_mode and driver.changed:
+            installed = installed | {driver.key} if driver.wanted else installed - {driver.key}
+    wanted = with_verdicts(replace(current, folder=folder), verdicts)
+    return wanted if folder and (installed or wanted.failures or observed.damage) else Metrics()
+
+
+def _verdict(driver: DriverOutcome, undoing: bool) -> str:
+    if driver.state == "rolled-back" or (undoing and driver.changed and not driver.failed):
+        return "rolled-back"
+    return "failed" if driver.failed else ""
+
+
+def _warned(outcome: Outcome, warnings: list[str]) -> Outcome:
+    return replace(outcome, warnings=tuple(dict.fromkeys((*outcome.warnings, *warnings))))

@@ -1,0 +1,93 @@
+"""The options of a run on one node."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ....module_utils._errors import KmodError
+from ....module_utils._kernel.node import DEFAULT_TIMEOUT
+from ....module_utils._plan.plan import Policy
+from ....module_utils._store.model import DEFAULT_FIRMWARE_FOLDER
+from ....module_utils._store.state import Agent
+from ..._cluster import DEFAULT_LABEL_PREFIX
+from ..._models.progress import Say, silent
+
+# The kernel keeps firmware_class.path in 256 bytes.
+_LONGEST_FIRMWARE_PATH = 255
+
+
+def _own_boot_id() -> str:
+    """A container shows its host's."""
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
+
+
+def _is_below_root(path: str) -> bool:
+    return path.startswith("/") and path.isprintable() and ".." not in path.split("/") and bool(path.strip("/."))
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str
+    node_name: str = ""
+    state: str = "present"  # or absent, previous, query
+    check_mode: bool = False
+    prune: bool = False
+    unmapped: str = "fail"
+    node_labels: dict[str, str] = field(default_factory=dict)
+    activate: str = "live"
+    reboot: bool = False
+    reboot_timeout: int = 600
+    reconnect_timeout: int = 120
+    timeout: int = DEFAULT_TIMEOUT
+    retry_failed: bool = False
+    refresh: bool = False
+    pull: str = "controller"  # or node
+    pull_ahead: bool = False  # this check comes before a real change, so the node may fetch its images
+    firmware_path: str = DEFAULT_FIRMWARE_FOLDER
+    set_firmware_class_path: bool = False
+    paused: bool = False
+    label_prefix: str = DEFAULT_LABEL_PREFIX
+    plugin_timeout: int = 120
+    agent: Agent | None = None  # None leaves it as it is
+    metrics_dir: str = ""  # blank leaves it as it is, and "absent" turns metrics off
+    say: Say = silent
+    controller_boot_id: str = field(default_factory=_own_boot_id)
+
+    def __post_init__(self) -> None:
+        for name in ("reboot_timeout", "reconnect_timeout", "timeout", "plugin_timeout"):
+            if getattr(self, name) < 1:
+                raise KmodError(f"{name}: must be at least 1 second, not {getattr(self, name)}")
+        if self.metrics_folder and not _is_below_root(self.metrics_dir.strip()):
+            wanted = "an absolute path below /, without '..'; or `absent`, to turn metrics off"
+            raise KmodError(f"metrics_dir: {self.metrics_dir!r} must be {wanted}")
+        path = self.firmware_path
+        if not _is_below_root(path):
+            raise KmodError(f"firmware_path: {path!r} must be an absolute path below /, without '..'")
+        if len(path.encode()) > _LONGEST_FIRMWARE_PATH:
+            raise KmodError(f"firmware_path: the kernel takes at most {_LONGEST_FIRMWARE_PATH} bytes")
+
+    @property
+    def firmware_folder(self) -> str:
+        return posixpath.normpath("/" + self.firmware_path.lstrip("/"))
+
+    @property
+    def metrics_folder(self) -> str | None:
+        """None leaves the node's setting as it is."""
+        given = self.metrics_dir.strip()
+        return "" if given == "absent" else posixpath.normpath("/" + given.lstrip("/")) if given else None
+
+    def tell(self, line: str) -> None:
+        self.say(f"{self.host}: {line}")
+
+    @property
+    def dry(self) -> bool:
+        return self.check_mode or self.state == "query"
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.retry_failed, self.reconnect_timeout, agent=self.agent)

@@ -1,0 +1,74 @@
+"""The wishes that return a node's drivers to what they were before its turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ....module_utils._observe.observed import Observed
+from ....module_utils._plan.goals import DesiredDriver
+from ..._cluster.node.cordons import Mark
+from ..._models.outcome import Outcome
+
+
+def fingerprints(keys: Iterable[str], observed: Observed) -> dict[str, str]:
+    """Of each driver's recorded build; empty if it has none."""
+    records, kernel = observed.state.records, observed.kernel
+    builds = {key: records[key].current.get(kernel) if key in records else None for key in keys}
+    return {key: build.effect(kernel) if build else "" for key, build in builds.items()}
+
+
+def versions(keys: Iterable[str], observed: Observed) -> dict[str, str]:
+    """A fingerprint leaves the version out."""
+    records, kernel = observed.state.records, observed.kernel
+    return {key: build.version for key in keys if key in records and (build := records[key].current.get(kernel))}
+
+
+def way_back(key: str, observed: Observed, mark: Mark, activate: str) -> DesiredDriver:
+    """`observed` is from before this run's change. `mark` is older still, if an earlier run was cut short."""
+    record, now, ran = observed.state.records.get(key), fingerprints([key], observed)[key], mark.ran
+    if record is None or ran.get(key) == "":
+        return DesiredDriver(key, "absent", activate=activate)
+    builds = record.current if ran.get(key, now) == now else {**record.current, **record.previous}
+    if versions([key], observed).get(key) != mark.versions.get(key) and ran.get(key) == now and key in mark.versions:
+        builds = {kernel: replace(build, version=mark.versions[key]) for kernel, build in builds.items()}
+    return DesiredDriver(key, builds=builds, activate=activate)
+
+
+def as_previous(desired: DesiredDriver, observed: Observed) -> DesiredDriver:
+    """Applying the old builds anew would make the rejected ones the `previous` that a later run goes back to."""
+    record = observed.state.records.get(desired.key)
+    if record is None or record.reverted or desired.key in observed.state.pending or not desired.builds:
+        return desired
+    earlier = {**record.current, **record.previous}
+    same = observed.kernel in record.previous and all(earlier.get(at) == build for at, build in desired.builds.items())
+    return DesiredDriver(desired.key, "previous", activate=desired.activate) if same else desired
+
+
+def after_undoing(before: Outcome, undone: Outcome, keys: Iterable[str]) -> Outcome:
+    """One account of a change and of its undoing. What is wanted is still what the input says."""
+    later = {driver.key: driver for driver in undone.drivers if driver.key in set(keys)}
+    drivers = []
+    for driver in before.drivers:
+        if back := later.get(driver.key):
+            driver = replace(
+                back,
+                state="rolled-back" if back.state in ("loaded", "absent") else back.state,
+                wanted=driver.wanted,
+                changed=driver.changed or back.changed,
+                failed=driver.failed or back.failed,
+                message="\n".join(filter(None, (driver.message, back.message))),
+                steps=(*driver.steps, *back.steps),
+            )
+        drivers.append(driver)
+    trouble = f"it could not be rolled back: {undone.message}" if undone.failed else ""
+    return replace(
+        before,
+        changed=before.changed or undone.changed,
+        failed=before.failed or undone.failed,
+        unreachable=undone.unreachable,
+        message="\n".join(filter(None, (before.message, trouble))),
+        steps=(*before.steps, *undone.steps),
+        drivers=tuple(drivers),
+        reboot=undone.reboot,
+    )

@@ -1,0 +1,17 @@
+"""Sees to it that a driver's image exists for a kernel: finds it, or builds, signs, checks and pushes it, once."""
+
+from .images import ImageBuilder
+from .model import BuildFailedError, BuildSettings, Done, Made, Shell
+from .targets import BuildTarget, listed_targets, node_targets
+
+__all__ = [
+    "BuildFailedError",
+    "BuildSettings",
+    "BuildTarget",
+    "Done",
+    "ImageBuilder",
+    "Made",
+    "Shell",
+    "listed_targets",
+    "node_targets",
+]

@@ -1,0 +1,122 @@
+"""Carrying out an order on the controller or on a builder host. Each builder leaves an OCI layout on the controller."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ....module_utils._errors import KmodError
+from ..._cluster import Client
+from ..._images.building import PACKED, RESULT, SCRIPT, SECRET_PARTS, BuildRequest, layouts
+from ..._images.cache import Cache
+from ..._models.secret_files import removed_afterwards
+from .in_cluster import build_as_job
+from .inputs import ImageInputs
+from .log import BuildLog, timed_out
+from .model import CLUSTER, CONTROLLER, BuildSettings, Shell
+
+_LOG_BYTES = 2**16
+_TIMED_OUT = (124, 137)  # the statuses of timeout(1)
+# The build has a process group of its own, which ends when the pipe does: however its starter ends.
+_WATCHED = """exec 3<&0
+(trap '' TERM; read -r _ <&3; kill 0; sleep 5; kill -9 0) >/dev/null 2>&1 &
+exec sh "$0" </dev/null 3<&-"""
+# A build runs its author's code. The controller's environment may hold a vault's password or a cluster's token.
+_PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "STORAGE_DRIVER", "REGISTRY_AUTH_FILE", "DOCKER_CONFIG")
+_PASSED_FAMILIES = ("XDG_", "BUILDAH_", "_BUILDAH_", "CONTAINERS_", "SSL_CERT_")
+
+
+def check(order: BuildRequest, settings: BuildSettings) -> None:
+    if settings.builder == CLUSTER and not settings.builder_image:
+        raise KmodError("a build in the cluster needs kernel_modules_builder_image: an image with buildah, sh and tar")
+    if settings.builder == CLUSTER and not order.in_container:
+        raise KmodError("a source is compiled in the cluster only with build.base_image, which has the headers")
+
+
+def build(recipe: ImageInputs, order: BuildRequest, settings: BuildSettings, client: Client | None) -> Path:
+    cache, progress = recipe.registries.cache, BuildLog(str(recipe.source), order, settings.say)
+    if settings.builder == CLUSTER:
+        return build_as_job(recipe, order, settings, client, progress)
+    with _work_folder(cache) as folder:
+        if settings.builder == CONTROLLER:
+            policy = recipe.registries.policy
+            with removed_afterwards(*(folder / part for part in (*SECRET_PARTS, "log"))):
+                order.write(folder, [f"--signature-policy={policy.path}"] if policy else [])
+                _on_controller(folder, settings.build_timeout, progress)
+        elif settings.shell_on is None:
+            raise KmodError(f"there is no way to the builder {settings.builder}")
+        else:
+            with settings.shell_on(settings.builder) as shell:
+                _on_host(shell, order, cache, folder / RESULT, settings, progress)
+        if order.in_container:
+            return layouts.from_archive(folder / RESULT, cache.scratch())
+        return layouts.from_files(folder / RESULT, order.machine, cache.scratch())
+
+
+@contextlib.contextmanager
+def _work_folder(cache: Cache) -> Iterator[Path]:
+    """kbuild cannot work below a path with a space or the like in it."""
+    parent = cache.scratch() if re.fullmatch(r"[\w./+-]+", str(cache.folder)) else None
+    with tempfile.TemporaryDirectory(prefix="kmod-build.", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def _on_controller(folder: Path, seconds: int, progress: BuildLog) -> None:
+    def log_end() -> str:
+        with (folder / "log").open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
+            return file.read().decode(errors="replace")
+
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _PASSED_ON or name.startswith(_PASSED_FAMILIES) or name.lower().endswith("_proxy")
+    }
+    argv = ["sh", "-c", _WATCHED, str(folder / SCRIPT)]
+    with (
+        (folder / "log").open("wb") as log,
+        subprocess.Popen(
+            argv, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, start_new_session=True
+        ) as process,
+        progress.shown(log_end),
+    ):
+        try:
+            status = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            raise progress.failure(timed_out(seconds), log_end()) from None
+    if status:
+        raise progress.failure("the build failed on the controller", log_end())
+
+
+def _on_host(
+    shell: Shell, order: BuildRequest, cache: Cache, result: Path, settings: BuildSettings, progress: BuildLog
+) -> None:
+    host, seconds = settings.builder, settings.build_timeout
+    status, answer = shell.run('mktemp -d "${TMPDIR:-/var/tmp}/kmod-build.XXXXXXXX"')
+    folder = next((line.strip() for line in answer.splitlines() if "/kmod-build." in line), "")
+    if status or not folder.startswith("/"):
+        raise progress.failure(f"cannot make a folder on the builder {host}", answer)
+    quoted = shlex.quote(folder)
+    try:
+        with order.packed(cache) as packed:
+            shell.put(packed, f"{folder}/{PACKED}")
+        command = (
+            f"cd {quoted} && tar -xzf {PACKED} && rm {PACKED} && "
+            f"{{ timeout -k 10 {seconds} sh ./{SCRIPT} </dev/null >log 2>&1; status=$?; tail -c {_LOG_BYTES} log; "
+            'exit "$((status == 255 ? 1 : status))"; }'  # ssh takes 255 for its own
+        )
+        with progress.shown():
+            status, log = shell.run(command, privileged=True)
+        if status:
+            what = timed_out(seconds) if status in _TIMED_OUT else f"the build failed on {host}"
+            raise progress.failure(what, log)
+        shell.get(f"{folder}/{RESULT}", result)
+    finally:
+        with contextlib.suppress(KmodError):
+            shell.run(f"rm -rf {quoted}", privileged=True)

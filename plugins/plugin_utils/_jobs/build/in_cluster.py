@@ -1,0 +1,105 @@
+"""Carrying out an order as a Job. It pushes to a tag that says unsigned, from which the controller takes the image."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from pathlib import Path
+
+from ....module_utils._codec import fingerprint
+from ....module_utils._errors import KmodError
+from ..._cluster import Client
+from ..._cluster.api.client import Object, OutageError
+from ..._cluster.builds.jobs import BuildJob, JobStatus
+from ..._images.building import SCRIPT, BuildRequest
+from ..._images.registries import split_reference
+from ..._images.skopeo import platform_of
+from ..._models.source import RegistryTLS
+from ..._models.waiting import attempts
+from ..._spec.fields.references import tag_of
+from ..workloads import manifests
+from .inputs import ImageInputs
+from .log import LINES, BuildLog, timed_out
+from .model import BuildSettings
+
+_LOOPBACK = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?/")
+_LONGEST_TAG = 128
+
+
+def build_as_job(
+    recipe: ImageInputs, order: BuildRequest, settings: BuildSettings, client: Client | None, progress: BuildLog
+) -> Path:
+    if client is None:
+        name = "kubeconfig" if recipe.driver.cluster_selector is None else "hub_kubeconfig, since a spoke never builds"
+        raise KmodError(f"kernel_modules_builder is cluster, but no cluster was asked for; set kernel_modules_{name}")
+    driver, image, staging = recipe.driver, str(recipe.source), staging_image(str(recipe.source), recipe.machine)
+    options = ["--digestfile=/dev/termination-log", *(["--tls-verify=false"] * (recipe.source.tls != RegistryTLS()))]
+    with order.packed(recipe.registries.cache, (staging, options)) as file:
+        packed = file.read_bytes()
+    stem = re.sub(r"[^a-z0-9]+", "-", driver.name.lower())[:30].strip("-")
+    job = BuildJob(client, driver.namespace, f"kmod-build-{stem}-{fingerprint([image, recipe.machine])[:10]}")
+    annotations = {"module": driver.key, "kernel-version": recipe.kernel, "image": image}
+    try:
+        uid = job.start(packed, SCRIPT, _pod(recipe, settings), annotations, settings.build_timeout)
+        with progress.shown(lambda: _latest(job, uid)):
+            standing = _wait(job, uid, settings.build_timeout)
+        if standing.state != "succeeded":
+            raise _failure(job, uid, standing, settings, progress)
+    finally:
+        with contextlib.suppress(KmodError):
+            job.drop_order()
+    if not re.fullmatch("sha256:[0-9a-f]{64}", standing.text):
+        raise KmodError(f"the {job} ended without naming the digest that it pushed")
+    layout = recipe.registries.fetch(recipe.remote.at(standing.text), recipe.machine, own=True)
+    job.expire(uid, settings.build_keep)
+    return layout
+
+
+def staging_image(image: str, machine: str) -> str:
+    tag, ending = tag_of(image) or "", f"-{platform_of(machine)[0]}-unsigned"
+    if len(tag + ending) > _LONGEST_TAG:
+        tag = f"{tag[: _LONGEST_TAG - len(ending) - 9]}-{fingerprint(tag)[:8]}"
+    return f"{split_reference(image)[0]}:{tag}{ending}"
+
+
+def _pod(recipe: ImageInputs, settings: BuildSettings) -> Object:
+    driver, build = recipe.driver, recipe.resolved.build
+    platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": platform_of(recipe.machine)[0]}
+    return {
+        "image": settings.builder_image,
+        "nodeSelector": platform | (build.selector if build else {}),
+        "tolerations": [manifests.toleration_of(each) for each in driver.tolerations or ()],
+        "imagePullSecrets": [{"name": driver.pull_secret}] if driver.pull_secret else [],
+        # Such a registry is the node's own.
+        "hostNetwork": bool(_LOOPBACK.match(str(recipe.source))),
+    }
+
+
+def _wait(job: BuildJob, uid: str, seconds: int) -> JobStatus:
+    """If time runs out, the text says what it last waited for, or how its log ended."""
+    last = JobStatus("waiting")
+    for __ in attempts(seconds):
+        with contextlib.suppress(OutageError):
+            standing = job.standing(uid)
+            if standing.state == "timed-out":
+                break
+            if standing.state not in ("waiting", "running"):
+                return standing
+            last = standing
+    return JobStatus("timed-out", last.text or job.log(uid, LINES))
+
+
+def _latest(job: BuildJob, uid: str) -> str:
+    with contextlib.suppress(KmodError):
+        return job.standing(uid).text or job.log(uid, 1)
+    return ""
+
+
+def _failure(job: BuildJob, uid: str, standing: JobStatus, settings: BuildSettings, progress: BuildLog) -> KmodError:
+    if standing.state != "failed":
+        with contextlib.suppress(KmodError):
+            job.stop()
+    if standing.state == "stuck":
+        return KmodError(f"the {job} cannot run: {standing.text}")
+    what = "the build failed" if standing.state == "failed" else timed_out(settings.build_timeout)
+    return progress.failure(f"{what}, and the {job} is kept", standing.text.strip() or job.log(uid, LINES))

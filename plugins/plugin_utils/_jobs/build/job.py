@@ -1,0 +1,45 @@
+"""The `build` job: every image that some targets need. One that fails does not keep the others from being made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ....module_utils._errors import KmodError
+from ... import _spec
+from ..._images import ImageNotFoundError
+from .images import ImageBuilder
+from .targets import BuildTarget
+
+
+@dataclass
+class BuildResult:
+    rows: list[dict[str, str]] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def stock(image_builder: ImageBuilder, targets: Iterable[BuildTarget], skip_unmapped: bool) -> BuildResult:
+    """As in `apply`, a kernel that is only installed may lack a mapping or an image. No build may fail."""
+    found = BuildResult()
+    for target in targets:
+        driver, image, digest, message = target.driver, "", "", ""
+        try:
+            made = image_builder.ensure(driver, target.kernel, target.machine)
+        except _spec.NoMappingError as error:
+            state, message = "no-mapping", str(error)
+            (found.errors if target.running and not skip_unmapped else found.warnings).append(message)
+        except KmodError as error:
+            state = "missing" if isinstance(error, ImageNotFoundError) else "failed"
+            message = f"{driver.name}: {str(error).removeprefix(f'{driver.name}: ')}"
+            (found.errors if target.running or state == "failed" else found.warnings).append(message)
+        else:
+            state, image, digest = str(made.done), made.image, made.digest
+            found.steps += made.steps
+            found.warnings += [f"{driver.name}: {warning}" for warning in made.warnings]
+        where = {"driver": driver.key, "kernel": target.kernel, "architecture": target.machine}
+        found.rows.append({**where, "state": state, "image": image, "digest": digest, "message": message})
+        line = f"{driver.name} for {target.kernel} on {target.machine}: {state} {image} {digest[:19]}"
+        image_builder.say_once(line.rstrip(), *where.values(), image)
+    return found

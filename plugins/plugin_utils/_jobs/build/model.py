@@ -1,0 +1,85 @@
+"""What a workshop is told, and what it answers."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from ....module_utils._errors import KmodError
+from ..._models.progress import Say, silent
+from ..._models.source import Source
+from .signing import Keys
+
+CONTROLLER, CLUSTER = "controller", "cluster"
+
+
+class BuildFailedError(KmodError):
+    """The image had to be built or signed, and that failed. Its tag is as it was."""
+
+
+class Done(enum.StrEnum):
+    IN_TREE = "in-tree"  # there is no image
+    PRESENT = "present"
+    BUILT = "built"
+    SIGNED = "signed"
+    BUILT_AND_SIGNED = "built-and-signed"
+    WOULD_BUILD = "would-build"
+    WOULD_SIGN = "would-sign"
+
+
+@dataclass(frozen=True)
+class Made:
+    image: str  # as the mapping names it
+    done: Done
+    digest: str = ""  # of the tag, which may be an index; empty for what is on the controller's disk, or not made yet
+    source: Source | None = None  # these very bytes, for Images.payload; None if in-tree or not made yet
+    ours: bool = False  # a workshop made it, in this run or another
+    pushed: bool = True
+    steps: tuple[str, ...] = ()  # what this call did or would do, and why
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.steps) and self.pushed
+
+    @property
+    def pending(self) -> bool:
+        return self.done in (Done.WOULD_BUILD, Done.WOULD_SIGN)
+
+
+class Shell(Protocol):
+    """The way to a builder host. All raise KmodError."""
+
+    def run(self, command: str, privileged: bool = False) -> tuple[int, str]:
+        """The status and the output. A `privileged` command uses `become`, if the host's variables ask for that."""
+
+    def put(self, file: Path, remote: str) -> None:
+        """Copies to the host."""
+
+    def get(self, remote: str, file: Path) -> None:
+        """Copies from the host."""
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    run_folder: Path  # shared by the forks of one run, and by no other
+    dry: bool = False
+    managed: bool = False
+    builder: str = CONTROLLER  # or CLUSTER, or a host's name
+    builder_image: str = ""
+    build_keep: int = 0
+    build_timeout: int = 3600
+    keys: Keys = field(default_factory=Keys)
+    shell_on: Callable[[str], AbstractContextManager[Shell]] | None = None
+    say: Say = silent
+    call: str = ""  # of a role or a module. A later call in the run asks the registry again, and retries a failed build
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.build_keep < 2**31:
+            raise KmodError(f"build_keep: must be a number of seconds from 0 to {2**31 - 1}, not {self.build_keep}")
+        if self.build_timeout < 1:
+            raise KmodError(f"build_timeout: must be at least 1 second, not {self.build_timeout}")

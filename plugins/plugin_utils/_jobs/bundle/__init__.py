@@ -1,0 +1,1 @@
+"""The `bundle` playbook: one archive of drivers for a site with no registry."""

@@ -1,0 +1,95 @@
+"""Whether a Node and its drivers' devices are back in service."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ....module_utils._errors import KmodError
+from ... import _spec
+from ..._cluster import Client
+from ..._cluster.api.client import Object, OutageError, Ref
+from ..._cluster.api.redaction import redacted
+from ..._cluster.module import plugin_pods
+from ..._cluster.node import cordons, devices, drain
+from ..._models.progress import Say, reporting_progress, silent
+from ..._models.waiting import attempts
+from .policy import RolloutPolicy
+
+
+class OutOfServiceError(KmodError):
+    """The cluster answers, and says so."""
+
+    def __init__(self, message: str, key: str) -> None:
+        super().__init__(message)
+        self.key = key  # of the driver that has no working device; empty if it is the Node that is not ready
+
+
+@dataclass(frozen=True)
+class Readiness:
+    client: Client
+    node: str
+    prefix: str
+    policy: RolloutPolicy
+    say: Say = silent
+
+    def wait(self, drivers: Sequence[_spec.Driver] = (), mark: cordons.Mark | None = None, old_boot: str = "") -> None:
+        """`drivers` are to serve. `old_boot` is the ID of a boot that has ended, whose status counts for nothing."""
+        problem, lack = KmodError(""), ""
+        with reporting_progress(self.say, f"Node {self.node} has been out of service", lambda: lack):
+            for __ in attempts(self.policy.ready_timeout):
+                try:
+                    key, lack = self._lack(drivers, mark or cordons.Mark(), old_boot)
+                except OutageError as error:
+                    problem, lack = error, str(error)
+                    continue
+                if not lack:
+                    return
+                problem = OutOfServiceError(f"{lack} after {self.policy.ready_timeout} s", key)
+        if isinstance(problem, OutOfServiceError):
+            more = [line for driver in drivers if driver.key == problem.key for line in self._explanation(driver)]
+            raise OutOfServiceError("\n".join((str(problem), *more)), problem.key)
+        raise problem
+
+    def _lack(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> tuple[str, str]:
+        node = self.client.get(Ref("nodes", self.node))
+        stale = old_boot and node.get("status", {}).get("nodeInfo", {}).get("bootID") == old_boot
+        if stale or not cordons.is_node_ready(node):
+            return "", f"Node {self.node} is not ready"
+        pods = drain.pods_on(self.client, self.node) if drivers else []
+        # A plugin that is gone for good has taken some of the noted resources with it.
+        whole = set(mark.serving) <= {driver.key for driver in drivers}
+        for driver in drivers:
+            lack = self._plugin_lack(driver, pods) or self._device_lack(driver, node, mark, whole)
+            if lack:
+                return driver.key, f"{driver.name}: {lack} on Node {self.node}"
+        return "", ""
+
+    def _plugin_lack(self, driver: _spec.Driver, pods: list[Object]) -> str:
+        own = [pod for pod in pods if devices.is_plugin_of(pod, self.prefix, driver.key)]
+        if not (driver.device_plugin or driver.dra) or any(map(plugin_pods.is_serving, own)):
+            return ""
+        return "its plugin is not ready" if own else "its plugin has no Pod"
+
+    def _explanation(self, driver: _spec.Driver) -> list[str]:
+        """Of a Pod of its plugin that does not serve."""
+        secrets = [each["metadata"]["name"] for each in driver.resources if each["kind"] == "Secret"]
+        with contextlib.suppress(KmodError):
+            for pod in drain.pods_on(self.client, self.node):
+                if devices.is_plugin_of(pod, self.prefix, driver.key) and not plugin_pods.is_serving(pod):
+                    lines = (plugin_pods.explain(pod), *plugin_pods.evidence(self.client, pod, secrets))
+                    return [redacted(line, [*driver.resources, pod]) for line in lines]
+        return []
+
+    def _device_lack(self, driver: _spec.Driver, node: Object, mark: cordons.Mark, whole: bool) -> str:
+        offered, expected = devices.allocatable(node), self.policy.resources_of(driver.key)
+        if expected is None and driver.dra:
+            published = devices.has_dra_devices(self.client, self.node, driver.dra.driver_name)
+            return "" if published else f"{driver.dra.driver_name} has published no device"
+        if expected is None and driver.device_plugin:
+            if driver.key not in mark.serving or not mark.resources:
+                return "" if offered.difference(mark.resources) else "its plugin has made no resource allocatable"
+            expected = list(mark.resources) if whole else []
+        missing = sorted(set(expected or ()) - offered)
+        return f"{', '.join(missing)} is not allocatable" if missing else ""

@@ -1,0 +1,147 @@
+"""Waiting for room in the budget."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ....module_utils._codec import fingerprint
+from ....module_utils._errors import KmodError
+from ..._cluster.node import cordons
+from ..._cluster.node.labels import driver_label
+from ..._cluster.node.lookup import NODES
+from ..._models.waiting import PACE, check_interrupt, is_interrupted
+from .board import HostEntry
+from .budget import NoRoomError, OvertakenError, Tally
+from .sharing import SharedBudget
+from .turn import Turn
+
+_QUEUE_PACE = 0.2
+# Ansible starts hosts in order, so one that has not asked by now never will.
+_LATECOMERS = 15
+_CUT_OFF = "the rollouts' Lease could not be read within kernel_modules_rollout_ready_timeout"
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """The Nodes are read outside any lock. That is safe, since a turn that ends badly is in the tally as well."""
+
+    turn: Turn
+    budget: SharedBudget
+
+    @property
+    def _host(self) -> str:
+        return self.turn.options.host
+
+    @property
+    def _labels(self) -> set[str]:
+        return {driver_label(self.turn.options.label_prefix, driver.key) for driver in self.turn.spec.drivers}
+
+    def count_fleet(self) -> None:
+        """For a slice, which cannot wait to hear from the others: they may start only when it has ended."""
+        client, labels = self.turn.connect(), self._labels
+        if not (client and self.budget.is_sliced and self.turn.policy.has_percentage) or self.budget.slicing.narrowed:
+            return
+        # With no selector, or with `hardware`, a Node does not show whether it is meant.
+        selectors = [one.selector for one in self.turn.spec.drivers if one.loader and one.selector and not one.hardware]
+        subject = fingerprint([sorted(labels), selectors])[:12]
+        with self.budget.edit() as tally:
+            if subject in tally.counted:
+                return
+        nodes = (node.get("labels") or {} for node in client.list_metadata(NODES))
+        count = sum(bool(labels & its.keys()) or any(one.items() <= its.items() for one in selectors) for its in nodes)
+        with self.budget.edit() as tally:
+            tally.counted[subject] = count
+
+    def await_turn(self, entry: HostEntry) -> bool | None:
+        """Whether the host goes as a canary. None if the rollout has stopped."""
+        host, policy, arrived = self._host, self.turn.policy, time.monotonic()
+        with self.budget.edit() as tally:
+            tally.queue[host] = entry.place
+            tally.present.append(host)
+        blocked_since = arrived
+        unavailable: dict[str, str] | None = None
+        while True:
+            check_interrupt()
+            try:
+                with self.budget.edit() as tally:
+                    tally.check_failures(policy)
+                    if tally.stopped:
+                        tally.leave_queue(host)
+                        return None
+                    canary, patient = tally.is_canary(entry.keys, policy), time.monotonic() - arrived < _LATECOMERS
+                    may = tally.is_next(host, patient) and tally.has_room(host, canary, policy)
+                    spared = unavailable is not None and tally.can_spare(host, unavailable, policy)
+                    if may and (spared or not entry.keys):
+                        tally.begin(host, canary, policy)
+                        return canary
+            except OvertakenError:
+                continue
+            if may and unavailable is None:
+                unavailable = self._unavailable(tally.fleet)
+                continue
+            if self._is_cut_off(tally):
+                raise KmodError(_CUT_OFF)
+            width = tally.limit(policy)
+            if not may or tally.is_moving:
+                blocked_since = time.monotonic()
+            elif len(tally.down) >= width or time.monotonic() - blocked_since >= policy.ready_timeout:
+                reasons = {**(unavailable or {}), **tally.others.down, **tally.down}
+                out = ", ".join(f"{name} ({why})" for name, why in list(reasons.items())[:10])
+                raise NoRoomError(f"kernel_modules_rollout_max_unavailable is {width}, and is used up by {out}")
+            unavailable = None
+            time.sleep(PACE if may else _QUEUE_PACE)
+
+    def await_peers(self) -> None:
+        """Until no other run can stop the rollout any more, or one has."""
+        while not is_interrupted():
+            with self.budget.edit() as tally:
+                tally.done = True
+                tally.check_failures(self.turn.policy)
+            if tally.stopped or not tally.others.busy or self._is_cut_off(tally):
+                return
+            time.sleep(PACE)
+
+    def await_rollback(self, entry: HostEntry) -> str:
+        """Why the host may not go back. Empty once it may."""
+        host, policy = self._host, self.turn.policy
+        while not is_interrupted():
+            with self.budget.edit() as tally:
+                may, still = tally.has_room(host, False, policy), not tally.is_moving
+            if self._is_cut_off(tally):
+                return _CUT_OFF
+            try:
+                unavailable = self._unavailable(tally.fleet) if may else {}
+                with contextlib.suppress(OvertakenError), self.budget.edit() as tally:
+                    if may and tally.has_room(host, False, policy):
+                        out = tally.in_way_of_rollback(host, unavailable, policy) if entry.keys else []
+                        if not out:
+                            tally.begin(host, False, policy)
+                            return ""
+                        if still and not tally.is_moving and not self._has_recovered(unavailable, tally.fleet):
+                            return f"kernel_modules_rollout_max_unavailable is used up by {', '.join(out[:10])}"
+            except KmodError as error:
+                return f"the cluster could not be asked: {error}"
+            time.sleep(_QUEUE_PACE)
+        return "the run was interrupted"
+
+    def _is_cut_off(self, tally: Tally) -> bool:
+        return tally.others.age > self.turn.policy.ready_timeout
+
+    def _has_recovered(self, unavailable: Mapping[str, str], fleet: Mapping[str, str]) -> bool:
+        """A whole turn may have begun and ended while the Nodes were read."""
+        return not unavailable.keys() <= self._unavailable(fleet).keys()
+
+    def _unavailable(self, fleet: Mapping[str, str]) -> dict[str, str]:
+        """Also of Nodes outside this run, as under --limit, that have one of its drivers."""
+        client, labels = self.turn.connect(), self._labels
+        hosts = {node: host for host, node in fleet.items()}
+        found = {}
+        for node in client.list_objects(NODES) if client else ():
+            metadata, why = node["metadata"], cordons.why_unavailable(node)
+            marked = cordons.ROLLOUT_KEY in (metadata.get("annotations") or {})
+            if why and (metadata["name"] in hosts or marked or labels.intersection(metadata.get("labels") or ())):
+                found[hosts.get(metadata["name"], metadata["name"])] = why
+        return found

@@ -1,0 +1,24 @@
+"""A Kubernetes Node, as far as selection needs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+PAUSED = "cluster.x-k8s.io/paused"
+
+
+@dataclass(frozen=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True)
+class ClusterNode:
+    """What selection needs of a Kubernetes Node."""
+
+    name: str
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    paused: bool = False

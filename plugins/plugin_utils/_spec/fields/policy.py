@@ -1,0 +1,107 @@
+"""The settings that KMM has no field for. A native entry holds them; an override gives them to any driver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ....module_utils._kernel.names import normalize
+from ....module_utils._kernel.parameters import values_of
+from ..schema.types import TEXT_OR_INTEGER, Boolean, Choice, FieldType, MapOf, RecordOf, Section, Text
+from .commands import COMMANDS, ONE_COMMAND
+from .companions import COMPANIONS
+from .hardware import HARDWARE
+from .model import Driver, Loader
+from .modprobe import PARAMETERS
+from .names import LABEL_KEY
+from .secrets import LEFT_OUT, Discreet
+from .variables import sample
+
+_OF_DRIVER: dict[str, FieldType] = {
+    "state": Choice(("present", "absent", "previous")).described("Load it, remove it, or go back one build."),
+    "activate": Choice(("live", "detached", "reboot")).described("When and how a change takes effect."),
+    "pull": Choice(("controller", "node")).described("Who fetches its image: the controller, or the node's runtime."),
+    "hardware": HARDWARE.described("JMESPath over the node's facts; the node is selected if it finds something."),
+    "paused": Boolean().described("Leave it as it is, on nodes and in the cluster."),
+    "pod_annotations": MapOf(LABEL_KEY, Text(empty=True)).described("Annotations of its plugin's Pods."),
+    "resources": COMPANIONS.described("Kubernetes objects that come and go with it, such as a CSIDriver."),
+}
+_OF_SETTINGS: dict[str, FieldType] = {
+    "health_check": ONE_COMMAND.described("A command that must succeed after loading, or the change is undone."),
+    "pre_unload": COMMANDS.described("Commands to run before unloading."),
+    "post_load": COMMANDS.described("Commands to run after loading."),
+    "persistent": Boolean().described("Load it at boot. Default true."),
+    "initramfs": Boolean().described("Put it in the initramfs too. Default false."),
+}
+_SECRET = "secret_parameters"
+POLICY = _OF_DRIVER | _OF_SETTINGS
+POLICY[_SECRET] = Discreet(PARAMETERS, always=True).described("Parameters whose values are never shown.")
+
+
+def _expandable(template: str) -> str:
+    sample(template)
+    return template
+
+
+_BUILD_ARGS = MapOf(Text(), TEXT_OR_INTEGER.then(_expandable))
+OVERRIDES = MapOf(
+    Text(),
+    RecordOf(POLICY | {"build_args": _BUILD_ARGS.described("More build arguments, with the kernel's variables.")}),
+)
+
+
+def with_policy(driver: Driver, sections: Sequence[Section]) -> Driver:
+    """The driver with the settings of each section, of which a later one wins."""
+    setter = {name: section for section in sections for name in POLICY if section.get(name) is not None}
+    values: dict[str, Any] = {name: section.get(name) for name, section in setter.items()}
+    driver = replace(driver, **{name: values.pop(name) for name in _OF_DRIVER if name in values})
+    if driver.loader is None:
+        for name in values:
+            setter[name].error(name, f"has no use, since {driver.name} loads no module")
+        return driver
+    values.pop(_SECRET, None)
+    loader = _with_secrets(driver.loader, [section for section in sections if section.get(_SECRET)])
+    settings = replace(loader.settings, **values)
+    if driver.state == "present" and _SECRET in setter and (lacking := _left_out(loader)):
+        setter[_SECRET].error(
+            _SECRET,
+            f"a bundle holds no secret; give {', '.join(lacking)} in kernel_modules_overrides, "
+            f"as `{driver.name}: {{{_SECRET}: {{{lacking[0]}: VALUE}}}}`",
+        )
+    if settings.initramfs and driver.state == "present":
+        if not settings.persistent:
+            setter["initramfs"].error("initramfs", "loads the driver at boot, which `persistent: false` forbids")
+        if driver.loader.in_tree:
+            setter["initramfs"].error("initramfs", "needs modules from an image or a path; these are in-tree")
+    if driver.activate == "reboot" and not settings.persistent and driver.state == "present":
+        setter["activate"].error("activate", "reboot loads the driver at boot, which `persistent: false` forbids")
+    # Where there is no `build`, as in a bundle, they do nothing: a site may share its overrides with the hub.
+    build_args = {name: value for section in sections for name, value in (section.get("build_args") or {}).items()}
+    return replace(driver, loader=replace(loader, settings=settings, build_args=build_args))
+
+
+def _with_secrets(loader: Loader, sections: Sequence[Section]) -> Loader:
+    """Each takes the place of the parameter of its name, so that making a parameter secret reloads nothing."""
+    for section in sections:
+        line = section.get(_SECRET)
+        if line.flags:
+            section.error(_SECRET, "takes no flags of modprobe")
+        given, others = {_name(word): word for word in line.words}, loader.settings.parameters
+        added = (word for name, word in given.items() if name not in values_of(others))
+        loader = replace(
+            loader,
+            settings=replace(loader.settings, parameters=(*(given.get(_name(word), word) for word in others), *added)),
+            secrets=tuple(sorted({*loader.secrets, *given})),
+            unquoted=(*(name for name in loader.unquoted if name not in given), *line.unquoted),
+        )
+    return loader
+
+
+def _name(parameter: str) -> str:
+    return normalize(parameter.partition("=")[0])
+
+
+def _left_out(loader: Loader) -> list[str]:
+    values = values_of(loader.settings.parameters)
+    return [name for name in loader.secrets if values[name] == LEFT_OUT]

@@ -1,0 +1,1 @@
+"""Reads manifests, native entries and bundles into drivers."""
