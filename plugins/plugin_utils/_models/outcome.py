@@ -3,6 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Literal
+
+# docs/report.md explains each.
+DriverState = Literal[
+    "loaded",
+    "absent",
+    "missing",
+    "outdated",
+    "drifted",
+    "reboot-pending",
+    "reboot-needed",
+    "rolled-back",
+    "failed",
+    "not-selected",
+    "held",
+    "paused",
+    "no-loader",
+    "plugin-failed",
+    "no-mapping",
+    "unlisted",
+    "unknown",
+]
+# A host's state in a rollout. It is empty in every other job.
+RolloutState = Literal["", "unchanged", "waiting", "changing", "updated", "failed", "skipped", "rolled-back"]
 
 
 @dataclass(frozen=True)
@@ -16,9 +40,7 @@ class BuildSummary:
 class DriverOutcome:
     name: str
     namespace: str
-    # loaded, absent, missing, outdated, drifted, reboot-pending, reboot-needed, rolled-back, failed,
-    # not-selected, held, paused, no-loader, plugin-failed, no-mapping, unlisted or unknown
-    state: str
+    state: DriverState
     # Read from the kernel after the run: a whole build of this driver runs. None if that cannot be known.
     ready: bool | None = None
     wanted: BuildSummary | None = None
@@ -65,7 +87,7 @@ class Outcome:
     steps: tuple[str, ...] = ()  # the drivers' and the node's own, such as a repair or a reboot
     drivers: tuple[DriverOutcome, ...] = ()
     reboot: RebootSafety = RebootSafety()
-    rollout: str = ""  # in a rollout: unchanged, waiting, changing, updated, failed, skipped or rolled-back
+    rollout: RolloutState = ""
     spoke: Spoke | None = None  # if the input has a ManagedClusterModule
 
     @property
