@@ -1,9 +1,10 @@
-"""Waiting at a steady pace, and putting off Ctrl-C until a node is in a state that can be left."""
+"""Retrying and waiting, and putting off Ctrl-C until a node is in a state that can be left."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import random
 import signal
 import threading
 import time
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from ...module_utils._errors import KmodError
 
 PACE = 1.0
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 3.0
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _caught: list[int] = []
 _parents: list[int] = []
@@ -31,16 +33,36 @@ def check_interrupt() -> None:
         raise InterruptError("the run was interrupted")
 
 
-def attempts(seconds: float) -> Iterator[None]:
-    """Yields at once, then at a steady pace, and for the last time at the deadline."""
-    deadline = time.monotonic() + seconds
-    while True:
-        check_interrupt()
-        yield
-        remaining = deadline - time.monotonic()
-        if remaining <= 0:
-            return
-        time.sleep(min(PACE, remaining))
+class Attempts:
+    """The controller's one retry loop. It yields at once, then after each pause, and last at the deadline.
+
+    Without a `pace`, the pauses grow and are jittered. Ctrl-C ends the loop only if it is `interruptible`, since the
+    requests that reopen a Node must still be retried after Ctrl-C.
+    """
+
+    def __init__(self, seconds: float, pace: float = 0, interruptible: bool = False) -> None:
+        self._deadline, self._pace, self._interruptible = time.monotonic() + seconds, pace, interruptible
+        self.retry_after = 0.0  # the shortest pause that a server has asked for
+
+    @property
+    def remaining(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def __iter__(self) -> Iterator[None]:
+        backoff = _FIRST_BACKOFF
+        while True:
+            if self._interruptible:
+                check_interrupt()
+            yield
+            if (remaining := self.remaining) <= self.retry_after:
+                return
+            time.sleep(min(remaining, max(self.retry_after, self._pace or backoff * random.uniform(0.5, 1))))
+            backoff = min(backoff * 2, _LONGEST_BACKOFF)
+
+
+def attempts(seconds: float) -> Attempts:
+    """For waiting until something happens: at a steady pace, and ended by Ctrl-C."""
+    return Attempts(seconds, PACE, interruptible=True)
 
 
 @contextlib.contextmanager

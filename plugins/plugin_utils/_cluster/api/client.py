@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import random
 import ssl
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from ....module_utils._errors import KmodError
+from ..._models.waiting import Attempts
 from . import library
 
 Object = dict[str, Any]
@@ -92,27 +92,6 @@ class Ref:
     def __str__(self) -> str:
         where = f" in namespace {self.namespace}" if self.namespace else ""
         return ("/".join(filter(None, (self.resource, self.name, self.subresource))) or self.api) + where
-
-
-class Backoff:
-    """Growing, jittered pauses that end at a deadline."""
-
-    def __init__(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
-        self._step = 0.1
-
-    @property
-    def remaining(self) -> float:
-        return self._deadline - time.monotonic()
-
-    def pause(self, at_least: float = 0) -> bool:
-        """False, at once, if there is no time for another attempt."""
-        remaining = self.remaining
-        if remaining <= at_least:
-            return False
-        time.sleep(min(remaining, max(at_least, self._step * random.uniform(0.5, 1))))
-        self._step = min(self._step * 2, 3)
-        return True
 
 
 class Client:
@@ -225,16 +204,14 @@ class Client:
         url = self._url + ref.path + (f"?{urlencode(query)}" if query else "")
         started = time.monotonic()
         # Once the server is known to be down, a thousand Nodes must not each wait out the deadline.
-        backoff = Backoff(0 if self._down else self.timeout)
-        while True:
+        tries = Attempts(0 if self._down else self.timeout)
+        for __ in tries:
             try:
-                return self._read(verb, ref, self._send(verb, url, (accept, sent_as), body, backoff.remaining))
+                return self._read(verb, ref, self._send(verb, url, (accept, sent_as), body, tries.remaining))
             except _PassingError as error:
-                if not backoff.pause(error.retry_after):
-                    self._down = self._last_answer < started
-                    raise self._error(
-                        verb, ref, f"{error}; gave up (api_timeout is {self.timeout:g} s)", OutageError
-                    ) from None
+                cause, tries.retry_after = str(error), error.retry_after
+        self._down = self._last_answer < started
+        raise self._error(verb, ref, f"{cause}; gave up (api_timeout is {self.timeout:g} s)", OutageError)
 
     def _send(self, verb: str, url: str, types: tuple[str, str], body: Object | None, remaining: float) -> Any:
         accept, sent_as = types

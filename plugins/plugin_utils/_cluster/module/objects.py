@@ -12,7 +12,8 @@ import yaml
 
 from ....module_utils._codec import fingerprint
 from ....module_utils._errors import KmodError
-from ..api.client import Backoff, Client, InvalidError, NotFoundError, Object, Ref
+from ..._models.waiting import Attempts
+from ..api.client import Client, InvalidError, NotFoundError, Object, Ref
 from ..api.redaction import masked
 from .ownership import Owned, Owner
 
@@ -55,14 +56,16 @@ class Kinds:
     def locate(self, body: Object, namespace: str, patience: float = 0) -> Owned:
         """Raises NotFoundError if the cluster has no such kind after `patience` seconds."""
         api, kind, metadata = body["apiVersion"], body["kind"], body["metadata"]
-        backoff = Backoff(patience)
-        while (api, kind) not in self._known:
-            for each in (self._client.find(Ref("", api=api)) or {}).get("resources") or ():
-                if "/" not in each["name"]:
-                    self._known[api, each["kind"]] = (each["name"], each["namespaced"])
-            if (api, kind) not in self._known and not backoff.pause():
-                need = "; DRA needs Kubernetes 1.34 or newer" if kind == "DeviceClass" else ""
-                raise NotFoundError(f"the cluster has no kind {kind} in {api}{need}")
+        for __ in Attempts(patience):
+            if (api, kind) not in self._known:
+                for each in (self._client.find(Ref("", api=api)) or {}).get("resources") or ():
+                    if "/" not in each["name"]:
+                        self._known[api, each["kind"]] = (each["name"], each["namespaced"])
+            if (api, kind) in self._known:
+                break
+        else:
+            need = "; DRA needs Kubernetes 1.34 or newer" if kind == "DeviceClass" else ""
+            raise NotFoundError(f"the cluster has no kind {kind} in {api}{need}")
         resource, namespaced = self._known[api, kind]
         return Owned(
             api, kind, resource, metadata["name"], metadata.get("namespace") or namespace if namespaced else ""
@@ -157,15 +160,15 @@ class Objects:
             raise KmodError(f"{target} was deleted to change {fields[0]}; the next run creates it: {error}") from None
 
     def _await_end(self, target: Owned, uid: str) -> None:
-        backoff = Backoff(self.client.timeout)
-        while not self.dry_run and (live := self.client.find(target.ref, metadata_only=True)):
+        for __ in Attempts(self.client.timeout):
+            if self.dry_run or not (live := self.client.find(target.ref, metadata_only=True)):
+                return
             if live["metadata"]["uid"] != uid:
                 if not self.owner.owns(live["metadata"]):
                     raise KmodError(f"someone else has created {target} meanwhile")
                 return
-            if not backoff.pause():
-                finalizers = ", ".join(live["metadata"].get("finalizers") or ["none"])
-                raise KmodError(f"{target} is still being deleted (finalizers: {finalizers})")
+        finalizers = ", ".join(live["metadata"].get("finalizers") or ["none"])
+        raise KmodError(f"{target} is still being deleted (finalizers: {finalizers})")
 
 
 def covers(live: Any, wanted: Any) -> bool:

@@ -13,7 +13,8 @@ from ....module_utils._errors import KmodError
 from ..._models.clock import timestamp
 from ..._models.cluster_node import PAUSED
 from ..._models.formats import refuse_newer
-from ..api.client import Backoff, Client, ConflictError, ForbiddenError, NotFoundError, Object, Ref
+from ..._models.waiting import Attempts
+from ..api.client import Client, ConflictError, ForbiddenError, NotFoundError, Object, Ref
 from ..api.event_objects import event_object
 from ..api.names import dns_safe
 from .ownership import Owned, Owner
@@ -93,14 +94,15 @@ class RecordStore:
 
     def update(self, change: Callable[[ModuleRecord], ModuleRecord]) -> None:
         """`change` is called again if another run wrote first."""
-        backoff = Backoff(self._client.timeout)
-        while (changed := change(self.record)) != self.record:
+        for attempt, __ in enumerate(Attempts(self._client.timeout)):
+            if attempt:
+                self.reread()
+            if (changed := change(self.record)) == self.record:
+                return
             if self._write(_data(changed)):
                 self.record, self.changed = changed, True
                 return
-            if not backoff.pause():
-                raise KmodError(f"{self._ref} keeps being changed by someone else")
-            self.reread()
+        raise KmodError(f"{self._ref} keeps being changed by someone else")
 
     def delete(self) -> None:
         if self._stored is None:

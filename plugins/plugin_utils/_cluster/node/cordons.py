@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from ....module_utils import _codec
 from ....module_utils._errors import KmodError
 from ..._models.formats import read_json
-from ..api.client import Backoff, Client, ConflictError, Object, Ref
+from ..._models.waiting import Attempts
+from ..api.client import Client, ConflictError, Object, Ref
 
 ROLLOUT_KEY = "baremetal.kmod/rollout"  # of the annotation and of the taint
 FORMAT = 1
@@ -110,8 +111,8 @@ def reopen_node(client: Client, name: str, unless: Collection[str] = ()) -> None
 
 def update_node(client: Client, name: str, patch_for: Callable[[Object], Object]) -> Object:
     """Writes a patch only to the Node that it was worked out from."""
-    ref, backoff = Ref("nodes", name), Backoff(client.timeout)
-    while True:
+    ref = Ref("nodes", name)
+    for __ in Attempts(client.timeout):
         node = client.get(ref)
         patch = patch_for(node)
         if not patch:
@@ -119,9 +120,9 @@ def update_node(client: Client, name: str, patch_for: Callable[[Object], Object]
         patch.setdefault("metadata", {})["resourceVersion"] = node["metadata"]["resourceVersion"]
         try:
             return client.patch(ref, patch)
-        except ConflictError:
-            if not backoff.pause():
-                raise
+        except ConflictError as error:
+            conflict = error
+    raise conflict
 
 
 def _marked(mark: Mark, patch: Object) -> Object:

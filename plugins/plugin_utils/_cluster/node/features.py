@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from ....module_utils._codec import decode, dumps
 from ....module_utils._errors import KmodError
 from ..._models.formats import read_json
-from ..api.client import Backoff, Client, ConflictError, Object, Ref
+from ..._models.waiting import Attempts
+from ..api.client import Client, ConflictError, Object, Ref
 
 ANNOTATION = "baremetal.kmod/accelerators"
 FORMAT = 1
@@ -52,8 +53,7 @@ def foreign_labels(metadata: Object) -> dict[str, str]:
 
 def publish(client: Client, name: str, wanted: Features, dry_run: bool) -> tuple[Features, Features] | None:
     """What was ours before and is now, or None if nothing had to change. One write, so never half done."""
-    backoff = Backoff(client.timeout)
-    while True:
+    for __ in Attempts(client.timeout):
         node = client.get(Ref("nodes", name))
         metadata, capacity = node["metadata"], node.get("status", {}).get("capacity") or {}
         noted, found = read_features(metadata), metadata.get("labels") or {}
@@ -71,11 +71,11 @@ def publish(client: Client, name: str, wanted: Features, dry_run: bool) -> tuple
         try:
             if not dry_run:
                 client.patch(Ref("nodes", name, subresource="status" if resources else ""), patch)
-        except ConflictError:
-            if not backoff.pause():
-                raise
+        except ConflictError as error:
+            conflict = error
         else:
             return replace(noted, labels=_among(found, noted.labels), resources=_among(amounts, noted.resources)), after
+    raise conflict
 
 
 def _changes(

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from ....module_utils._errors import KmodError
 from ..._models.outcome import DriverOutcome, Outcome
-from ..api.client import Backoff, Client, ConflictError, Object, Ref
+from ..._models.waiting import Attempts
+from ..api.client import Client, ConflictError, Object, Ref
 from .announced import ANNOTATION, Event, read_ledger
 from .cordons import read_mark, reopen_node
 from .events import EVENTS, manifest, note_transitions
@@ -188,14 +189,14 @@ class _NodeSync:
 
     def _update(self, patch_for: Callable[[Object], Object]) -> None:
         """Write the patch only to the Node that it was worked out from; if that is gone, work it out again."""
-        backoff = Backoff(self._client.timeout)
-        while patch := patch_for(self._node):
-            patch["resourceVersion"] = self._node["resourceVersion"]
-            try:
-                self._node = self._client.patch_metadata(self._ref, patch)
-            except ConflictError:
-                if not backoff.pause():
-                    raise
+        for attempt, __ in enumerate(Attempts(self._client.timeout)):
+            if attempt:
                 self._node = self._client.get(self._ref, metadata_only=True)["metadata"]
-            else:
+            try:
+                if patch := patch_for(self._node):
+                    patch["resourceVersion"] = self._node["resourceVersion"]
+                    self._node = self._client.patch_metadata(self._ref, patch)
                 return
+            except ConflictError as error:
+                conflict = error
+        raise conflict

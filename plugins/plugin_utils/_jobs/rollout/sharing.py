@@ -13,8 +13,9 @@ from pathlib import Path
 from ....module_utils._codec import decode, dumps, fingerprint
 from ....module_utils._errors import KmodError
 from ..._cluster import Client
-from ..._cluster.api.client import Backoff, ForbiddenError
+from ..._cluster.api.client import ForbiddenError
 from ..._cluster.coordination import leases, shares
+from ..._models.waiting import Attempts
 from ..slices import Slicing
 from .budget import FileBudget, OvertakenError, Tally
 from .peers import Seat, others_of, share_of
@@ -130,10 +131,9 @@ class SharedBudget:
         """`once`: the tally was changed on the strength of what was last read, so that must still stand."""
         if seat.forbidden:
             return
-        if seat.read_at is None:
-            self._read(client, seat)
-        backoff = Backoff(client.timeout)
-        while True:
+        for retry, __ in enumerate(Attempts(client.timeout)):
+            if retry or seat.read_at is None:
+                self._read(client, seat)
             attempt = seat.attempt_of(self.slicing) if seat.attempt is None else seat.attempt
             own = replace(share_of(tally, seat, self.slicing), attempt=attempt)
             runs, asked = seat.others_tidied(_hosts(tally)), time.monotonic()
@@ -145,11 +145,10 @@ class SharedBudget:
                 seat.attempt, seat.written_at = attempt, asked
                 seat.see(written, asked, time.monotonic())
                 return
-            if not (once or backoff.pause()):
-                raise KmodError(f"the Lease {shares.NAME} keeps being changed by someone else")
-            self._read(client, seat)
             if once:
+                self._read(client, seat)
                 raise OvertakenError
+        raise KmodError(f"the Lease {shares.NAME} keeps being changed by someone else")
 
     def _has_news(self, seat: Seat, own: shares.Share, others: dict[str, shares.Share]) -> bool:
         told = seat.shares.runs.get(seat.run)
