@@ -26,7 +26,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # No test may reach the developer's own cluster.
 unexport KUBECONFIG $(filter K8S_AUTH_%,$(.VARIABLES))
 
-.PHONY: demo test test-full test-slow check lint unit integration packaging guests kubernetes molecule bench packages test-packages setup lab lab-up lab-down
+.PHONY: demo test test-full test-slow check generate lint unit integration packaging guests kubernetes molecule bench packages test-packages setup lab lab-up lab-down
 .NOTPARALLEL:
 
 demo: setup
@@ -44,6 +44,10 @@ test-slow:
 	@$(MAKE) --no-print-directory unit $(STAGES) molecule MARKS=slow SCENARIOS="$(SLOW_SCENARIOS:%=-s %)"
 
 check: lint unit
+
+# After a change to plugins/plugin_utils/_models/declarations.py, or to the fields of the input.
+generate: .venv/ready
+	python tools/generate.py
 
 lint: .venv/ready
 	ruff check .

@@ -23,3 +23,4 @@ build_ignore:
   - pyproject.toml
   - requirements-dev.txt
   - tests
+  - tools

@@ -1,7 +1,7 @@
 ---
 requires_ansible: ">=2.18.0"
 action_groups:
-  # Every action that takes the options of the doc fragment `cluster`.
+  # Every action that takes the options of the doc fragment `options.cluster`.
   cluster:
     - device_plugin
     - kmod

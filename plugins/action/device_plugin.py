@@ -1,4 +1,4 @@
-"""The face of `device_plugin`. It runs on the controller alone."""
+"""The action plugin of `device_plugin`. It runs on the controller alone."""
 
 from __future__ import annotations
 
@@ -7,25 +7,25 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._ansible.action import INPUT_OPTIONS, Action
-from ..plugin_utils._ansible.bundles import BUNDLE_OPTIONS
+from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.hosts import CLUSTERS_AT_ONCE, HostView, batch_of, earlier_nodes
-from ..plugin_utils._ansible.hub import SPOKE_OPTIONS, on_spoke
+from ..plugin_utils._ansible.hub import on_spoke
 from ..plugin_utils._ansible.results import as_failures
 from ..plugin_utils._ansible.run_once import runs_alone
 from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._cluster.api.options import settings_from
 from ..plugin_utils._jobs.workloads import HostInput, Results, WorkloadSettings, reconcile
 from ..plugin_utils._jobs.workloads.claims import has_objects
+from ..plugin_utils._models.declarations import arguments_of
 from ..plugin_utils._models.outcome import Outcome
 
-_INPUT = INPUT_OPTIONS | BUNDLE_OPTIONS | SPOKE_OPTIONS
-_TELLING = (*_INPUT, "cluster", "kubeconfig", "host")  # enough to know that a host has nothing to do here
+_INPUT = arguments_of("input", "bundle")
+_DECISIVE = (*_INPUT, "cluster", "kubeconfig", "host")  # enough to know that a host has nothing to do here
 
 
 @dataclass
@@ -39,22 +39,7 @@ class _Group:
 
 class ActionModule(Action):
     _requires_connection = False
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
-        **_INPUT,
-        "state": {"type": "str", "choices": ["present", "absent", "previous", "query"], "default": "present"},
-        "nodes": {"type": "raw"},
-        "node_name": {"type": "str"},
-        "all_nodes": {"type": "bool", "default": WorkloadSettings.all_nodes},
-        "label_prefix": {"type": "str", "default": WorkloadSettings.prefix},
-        "timeout": {"type": "int", "default": WorkloadSettings.timeout},
-        "prune": {"type": "bool", "default": WorkloadSettings.prune},
-        "record": {"type": "bool", "default": WorkloadSettings.record},
-        "guard_namespace": {"type": "bool", "default": WorkloadSettings.guard},
-        "correct": {"type": "bool", "default": False},
-        "per_host": {"type": "str"},
-        "fail_on_error": {"type": "bool", "default": True},
-        **_cluster.CLUSTER_OPTIONS,
-    }
+    ARGUMENTS = arguments_of("input", "bundle", "cluster", "labels", "device_plugin")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         self._specs: dict[str, _spec.Spec | KmodError] = {}
@@ -82,12 +67,12 @@ class ActionModule(Action):
     def _add_from(self, host: str, variable: str) -> None:
         view = HostView(self, host)
         defaults = view.defaults("group/baremetal.kmod.cluster", "baremetal.kmod.device_plugin")
-        environment, first = view.environment(), view.options(variable, _TELLING.__contains__) | defaults
+        environment, first = view.environment(), view.options(variable, _DECISIVE.__contains__) | defaults
         if settings_from(first, {**os.environ, **environment}) is None:
-            spec = self._spec({**dict.fromkeys(_TELLING), **_given(first)}, environment, "")
+            spec = self._spec({**dict.fromkeys(_DECISIVE), **_given(first)}, environment, "")
             if isinstance(spec, _spec.Spec) and not any(map(has_objects, spec.drivers)):
                 return
-        self._add(host, self.checked(view.options(variable, lambda name: name not in _TELLING) | first), environment)
+        self._add(host, self.checked(view.options(variable, lambda name: name not in _DECISIVE) | first), environment)
 
     def _add(self, host: str, arguments: dict[str, Any], environment: dict[str, str]) -> None:
         outcomes: Sequence[Outcome] = _cluster.read_outcomes(arguments["nodes"] or [])

@@ -1,4 +1,4 @@
-"""The face of `firmware`."""
+"""The action plugin of `firmware`."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._images import Images
 from ..plugin_utils._jobs.apply.firmware import place_firmware
 from ..plugin_utils._jobs.apply.options import Options
+from ..plugin_utils._models.option import ArgumentSpec, from_arguments
 from ..plugin_utils._models.source import Source
 
 
 class ActionModule(Action):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+    ARGUMENTS: ClassVar[ArgumentSpec] = {
         "name": {"type": "str", "required": True},
         "src": {"type": "path"},
         "firmware_path": {"type": "str", "default": Options.firmware_path},
@@ -29,12 +30,8 @@ class ActionModule(Action):
             if not arguments["src"]:
                 raise KmodError("src: needed unless `state` is absent")
             source = Source(path=str(self.find("src", arguments["src"])), firmware="/")
-        options = Options(
-            host=self.variables["inventory_hostname"],
-            check_mode=bool(self._task.check_mode),
-            firmware_path=arguments["firmware_path"],
-            set_firmware_class_path=arguments["set_firmware_class_path"],
-        )
+        host = self.variables["inventory_hostname"]
+        options = from_arguments(Options, arguments, host=host, state="present", check_mode=bool(self._task.check_mode))
         with contextlib.closing(AnsibleLink(self)) as link:
             report = place_firmware(arguments["name"], source, options, link, Images())
         return {**link.extras, **report.as_result(bool(self._task.diff))}

@@ -1,4 +1,4 @@
-"""The face of `kmod`."""
+"""The action plugin of `kmod`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The face of `kmod_accelerators`: the phases of the accelerators role."""
+"""The action plugin of `kmod_accelerators`: the phases of the accelerators role."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ from ..plugin_utils._jobs.accelerators import AcceleratorRequest, ClusterRun, Ho
 from ..plugin_utils._jobs.apply.link import UnreachableError
 from ..plugin_utils._jobs.workloads import WorkloadSettings
 from ..plugin_utils._models.accelerators import HostReadiness, PluginStatus
+from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.plain import plain
 from ..plugin_utils._report.accelerators import accelerator_table, host_counts, write_accelerators
 
@@ -38,7 +39,7 @@ _RESULT = "accelerators_result"
 
 
 class ActionModule(AcceleratorAction):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+    ARGUMENTS: ClassVar[ArgumentSpec] = {
         "phase": {"type": "str", "choices": list(_PHASES), "required": True},
         "path": {"type": "path"},
     }

@@ -1,34 +1,27 @@
-"""The face of `kmod_bundle`."""
+"""The action plugin of `kmod_bundle`."""
 
 from __future__ import annotations
 
 import functools
 import os
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from ansible.utils.display import Display
 
 from ..module_utils._errors import KmodError
-from ..plugin_utils import _cluster
-from ..plugin_utils._ansible.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
-from ..plugin_utils._ansible.build import BUILD_OPTIONS, TARGET_OPTIONS, targets_for, workshop_for
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.build import targets_for, workshop_for
 from ..plugin_utils._ansible.bundles import work_folder
 from ..plugin_utils._ansible.results import as_stats
-from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
 from ..plugin_utils._jobs.bundle.job import Gatherer, write_bundles
+from ..plugin_utils._models.declarations import arguments_of
 
 
 class ActionModule(Action):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
-        **INPUT_OPTIONS,
-        **VARIABLE_OPTIONS,
+    ARGUMENTS = arguments_of("input", "from_variables", "kernels", "selection", "images", "building", "cluster") | {
         "phase": {"type": "str", "choices": ["gather", "write"], "required": True},
         "dest": {"type": "path"},
-        **TARGET_OPTIONS,
-        **BUILD_OPTIONS,
-        **IMAGE_OPTIONS,
-        **_cluster.CLUSTER_OPTIONS,
     }
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:

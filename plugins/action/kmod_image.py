@@ -1,27 +1,20 @@
-"""The face of `kmod_image`."""
+"""The action plugin of `kmod_image`."""
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._commands.converge import plan_as_diff
-from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._ansible.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
-from ..plugin_utils._ansible.build import BUILD_OPTIONS, TARGET_OPTIONS, targets_for, workshop_for
+from ..plugin_utils import _spec
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.build import targets_for, workshop_for
 from ..plugin_utils._ansible.results import as_stats
-from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
 from ..plugin_utils._jobs.build.job import stock
+from ..plugin_utils._models.declarations import arguments_of
 
 
 class ActionModule(Action):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
-        **INPUT_OPTIONS,
-        **VARIABLE_OPTIONS,
-        **TARGET_OPTIONS,
-        **BUILD_OPTIONS,
-        **IMAGE_OPTIONS,
-        **_cluster.CLUSTER_OPTIONS,
-    }
+    ARGUMENTS = arguments_of("input", "from_variables", "kernels", "selection", "images", "building", "cluster")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         spec = self.load_spec(arguments)

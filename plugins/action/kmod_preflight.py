@@ -1,40 +1,33 @@
-"""The face of `kmod_preflight`: one host's share of a preflight."""
+"""The action plugin of `kmod_preflight`: one host's share of a preflight."""
 
 from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._codec import encode
 from ..module_utils._commands.converge import plan_as_diff
 from ..module_utils._errors import KmodError
-from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._ansible.action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
-from ..plugin_utils._ansible.build import BUILD_OPTIONS, TARGET_OPTIONS, workshop_for
+from ..plugin_utils import _spec
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.build import workshop_for
 from ..plugin_utils._ansible.hub import on_spoke
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.surveys import given_kernels, labels_as_text
-from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
 from ..plugin_utils._jobs.apply.job import failure
 from ..plugin_utils._jobs.preflight import Demands, HostPreflight, Preflight
+from ..plugin_utils._models.declarations import arguments_of
 from ..plugin_utils._models.outcome import Outcome
 
 _NO_KERNELS = "there are no kernels to check: give kernel_modules_kernels, a PreflightValidation or an inventory"
 
 
 class ActionModule(Action):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
-        **INPUT_OPTIONS,
-        **VARIABLE_OPTIONS,
-        "preflight_push": {"type": "bool", "default": Demands.push},
-        "preflight_signed": {"type": "bool", "default": Demands.signed},
-        **TARGET_OPTIONS,
-        **BUILD_OPTIONS,
-        **IMAGE_OPTIONS,
-        **_cluster.CLUSTER_OPTIONS,
-    }
+    ARGUMENTS = arguments_of(
+        "input", "from_variables", "kernels", "selection", "images", "building", "cluster", "preflight"
+    )
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         spec, kernels = self.load_spec(arguments), given_kernels(arguments["kernels"])

@@ -1,4 +1,4 @@
-"""The face of `kmod_preflight_report`: the matrix of all hosts, and the report."""
+"""The action plugin of `kmod_preflight_report`: the matrix of all hosts, and the report."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.apply.job import failure
 from ..plugin_utils._jobs.merged_report import Account
 from ..plugin_utils._jobs.preflight import HostPreflight, merged
+from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.outcome import Outcome
 from ..plugin_utils._models.plain import plain
 
@@ -24,7 +25,7 @@ _RESULT = "kernel_modules_preflight"
 
 class ActionModule(Action):
     _requires_connection = False
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"path": {"type": "path"}}
+    ARGUMENTS: ClassVar[ArgumentSpec] = {"path": {"type": "path"}}
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         results = list(self._results())

@@ -1,4 +1,4 @@
-"""The face of `kmod_report`: the role's closing table and report."""
+"""The action plugin of `kmod_report`: the role's closing table and report."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ..plugin_utils._ansible.summary import close_run
 from ..plugin_utils._jobs.apply.link import UnreachableError
 from ..plugin_utils._jobs.rollout.board import all_entries
 from ..plugin_utils._jobs.workloads import Trouble, with_trouble
+from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.outcome import DriverOutcome, Outcome, also_failed
 from ..plugin_utils._models.plain import plain
 
@@ -24,7 +25,7 @@ _RESULT, _SYNCED, _PLUGINS = "kernel_modules_result", "kernel_modules_sync_resul
 
 class ActionModule(Action):
     _requires_connection = False
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+    ARGUMENTS: ClassVar[ArgumentSpec] = {
         "path": {"type": "path"},
         "job": {"type": "str", "default": "apply"},
         "check_path_only": {"type": "bool", "default": False},

@@ -1,4 +1,4 @@
-"""The face of `kmod_rollout`: one host's part in one phase of a rollout."""
+"""The action plugin of `kmod_rollout`: one host's part in one phase of a rollout."""
 
 from __future__ import annotations
 
@@ -14,31 +14,26 @@ from ..plugin_utils._ansible.build import workshop_for
 from ..plugin_utils._ansible.drivers import DriverAction
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.results import plugin_errors
+from ..plugin_utils._ansible.rollout_policy import POLICY_ARGUMENTS, policy_from
 from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._jobs.merged_report import Account, give_account
 from ..plugin_utils._jobs.rollout.board import Board, HostEntry, all_entries
 from ..plugin_utils._jobs.rollout.budget import FileBudget
 from ..plugin_utils._jobs.rollout.phases import Rollout, withdraw
-from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
 from ..plugin_utils._jobs.rollout.sharing import SharedBudget
 from ..plugin_utils._jobs.rollout.turn import Turn
+from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.outcome import Outcome, also_failed
 
-_POLICY: dict[str, dict[str, Any]] = {
-    **{name: {"type": "int"} for name in ("canaries", "drain_timeout", "ready_timeout")},
-    **{name: {"type": "raw"} for name in ("max_unavailable", "max_failures", "strategy", "evict", "cordon")},
-    "roll_back": {"type": "bool"},
-    "resources": {"type": "dict"},
-}
 _UNORDERED = ("free", "host_pinned")
 _HOSTS_A_SECOND = 20
 
 
 class ActionModule(DriverAction):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+    ARGUMENTS: ClassVar[ArgumentSpec] = {
         **DriverAction.ARGUMENTS,
         "phase": {"type": "str", "choices": ["survey", "mend", "roll", "settle", "finish"], "required": True},
-        "policy": {"type": "dict", "options": _POLICY},
+        "policy": {"type": "dict", "options": POLICY_ARGUMENTS},
         "report": {"type": "path"},
     }
 
@@ -88,11 +83,7 @@ class ActionModule(DriverAction):
 
     def _take_part(self, arguments: dict[str, Any], entry: HostEntry | None) -> dict[str, Any]:
         budget = self._join(arguments)
-        given = {name: value for name, value in (arguments["policy"] or {}).items() if value not in (None, "")}
-        values: dict[str, Any] = {
-            name: str(value) if _POLICY[name]["type"] == "raw" else value for name, value in given.items()
-        }
-        policy, options, spec = RolloutPolicy(**values), self.options(arguments), self.load_spec(arguments)
+        policy, options, spec = policy_from(arguments["policy"]), self.options(arguments), self.load_spec(arguments)
         board, connect = self._board, budget.connect
         path = self.destination(arguments["report"])
         # A slice's account crosses the network, with those of all the others.

@@ -1,9 +1,8 @@
-"""The face of `kmod_validate`."""
+"""The action plugin of `kmod_validate`."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -15,12 +14,10 @@ from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
 from ..plugin_utils._ansible.accelerators import AcceleratorAction
-from ..plugin_utils._ansible.action import INPUT_OPTIONS
-from ..plugin_utils._ansible.build import TARGET_OPTIONS
-from ..plugin_utils._ansible.bundles import BUNDLE_OPTIONS
-from ..plugin_utils._ansible.hub import SPOKE_OPTIONS, on_spoke
+from ..plugin_utils._ansible.hub import on_spoke
+from ..plugin_utils._ansible.rollout_policy import policy_from
 from ..plugin_utils._ansible.surveys import as_meant, given_kernels
-from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS, with_variables
+from ..plugin_utils._ansible.variables import with_variables
 from ..plugin_utils._cluster.api.options import settings_from
 from ..plugin_utils._images import Images, access
 from ..plugin_utils._jobs.apply.node_agent import requested_agent
@@ -28,7 +25,8 @@ from ..plugin_utils._jobs.apply.options import Options
 from ..plugin_utils._jobs.build import BuildSettings, listed_targets
 from ..plugin_utils._jobs.build.signing import Keys
 from ..plugin_utils._jobs.preflight.validation import Validator
-from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
+from ..plugin_utils._models.declarations import BUNDLE, arguments_of
+from ..plugin_utils._models.option import from_arguments
 from ..plugin_utils._spec.accelerators import Wanted
 from ..plugin_utils._spec.schema.problems import Findings
 from . import kmod_rollout
@@ -36,13 +34,13 @@ from . import kmod_rollout
 # Their variables often look a secret up elsewhere, so they are not evaluated.
 _SIGNING = ("signing_key", "signing_cert", "signing_passphrase")
 _PREFIX = {"from_variables": "kernel_modules"}
-_RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | TARGET_OPTIONS
+_RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | arguments_of("kernels")
 
 
 class ActionModule(AcceleratorAction):
     _requires_connection = False
-    ARGUMENTS = (INPUT_OPTIONS | BUNDLE_OPTIONS | SPOKE_OPTIONS | VARIABLE_OPTIONS | _cluster.CLUSTER_OPTIONS) | {
-        "accelerators": {"type": "raw"}
+    ARGUMENTS = arguments_of("input", "bundle", "from_variables", "cluster") | {
+        "accelerators": {"type": "raw"},
     }
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -76,27 +74,20 @@ class ActionModule(AcceleratorAction):
         run, errors = self._run_options(findings.errors), findings.errors
         settings = BuildSettings(self.play_path("workshop"), keys=Keys(search=self.search, read=self.read))
         with _noted(errors):
-            given = {name: run[name] for name in ("managed", "build_keep", "build_timeout")}
-            given |= {name: (run[name] or "").strip() for name in ("builder", "builder_image")}
-            settings = dataclasses.replace(settings, **given)
+            names = {name: (run[name] or "").strip() for name in ("builder", "builder_image")}
+            settings = from_arguments(BuildSettings, run, run_folder=settings.run_folder, keys=settings.keys, **names)
         with _noted(errors):
-            names = (field.name for field in dataclasses.fields(Options))
-            Options("", **{name: run[name] for name in names if name != "agent" and run.get(name) is not None})
+            from_arguments(Options, run, host="", agent=None)
         with _noted(errors):
             _cluster.check_prefix(run["label_prefix"])
             requested_agent(run, "")
         with _noted(errors):
-            kinds = _RUN_OPTIONS["policy"]["options"]
-            policy = {name: value for name, value in (run["policy"] or {}).items() if value not in (None, "")}
-            values: dict[str, Any] = {
-                key: str(one) if kinds[key]["type"] == "raw" else one for key, one in policy.items()
-            }
-            RolloutPolicy(**values)
+            policy_from(run["policy"])
         with _noted(errors):
             listed_targets(spec, given_kernels(run["kernels"]) or [])
         images = Images(bundle=self.bundle(arguments))
         with _noted(findings.warnings):
-            images = self.images(run | {name: arguments[name] for name in BUNDLE_OPTIONS})
+            images = self.images(run | {name: arguments[name] for name in BUNDLE})
             images.registries.certificates()
             access.auth_config([], images.registries.auth_file, None, self.read)
         has_cluster = "kernel_modules_hub_kubeconfig" in self.variables
@@ -112,7 +103,7 @@ class ActionModule(AcceleratorAction):
         for name, option in _RUN_OPTIONS.items():
             if name in self.ARGUMENTS or name in (*_SIGNING, "phase", "from_variables") or name.startswith("hub_"):
                 continue
-            options[name], known = option.get("default"), {name: option, **VARIABLE_OPTIONS}
+            options[name], known = option.get("default"), {name: option, **arguments_of("from_variables")}
             try:
                 with_variables(_PREFIX, known, self.variables, self._templar)
             except KmodError:

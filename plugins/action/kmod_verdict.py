@@ -1,4 +1,4 @@
-"""The face of `kmod_verdict`: fails a host once its labels are corrected and the report is written."""
+"""The action plugin of `kmod_verdict`: fails a host once its labels are corrected and the report is written."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.results import as_failure, plugin_errors
+from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.plain import plain
 
 
 class ActionModule(Action):
     _requires_connection = False
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+    ARGUMENTS: ClassVar[ArgumentSpec] = {
         "errors": {"type": "list", "elements": "str", "default": []},
         "unreachable": {"type": "bool", "default": False},
         "job": {"type": "str"},

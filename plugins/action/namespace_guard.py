@@ -1,22 +1,21 @@
-"""The face of `namespace_guard`. It runs on the controller alone."""
+"""The action plugin of `namespace_guard`. It runs on the controller alone."""
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._errors import KmodError
-from ..plugin_utils import _cluster
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._cluster.api.names import is_subdomain
 from ..plugin_utils._cluster.module.guard import Guard
+from ..plugin_utils._models.declarations import arguments_of
 
 
 class ActionModule(Action):
     _requires_connection = False
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+    ARGUMENTS = arguments_of("cluster") | {
         "namespace": {"type": "str", "required": True},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        **_cluster.CLUSTER_OPTIONS,
     }
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,24 +1,21 @@
-"""The face of `node_sync`. It runs on the controller alone."""
+"""The action plugin of `node_sync`. It runs on the controller alone."""
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.results import as_failures
-from ..plugin_utils._ansible.variables import VARIABLE_OPTIONS
+from ..plugin_utils._models.declarations import arguments_of
 
 
 class ActionModule(Action):
     _requires_connection = False
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+    ARGUMENTS = arguments_of("from_variables", "cluster", "labels") | {
         "nodes": {"type": "raw", "required": True},
-        "label_prefix": {"type": "str", "default": _cluster.DEFAULT_LABEL_PREFIX},
         "fail_on_error": {"type": "bool", "default": True},
-        **VARIABLE_OPTIONS,
-        **_cluster.CLUSTER_OPTIONS,
     }
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:

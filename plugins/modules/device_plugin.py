@@ -13,70 +13,16 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.input
-  - baremetal.kmod.bundle
-  - baremetal.kmod.cluster
-  - baremetal.kmod.hub
+  - baremetal.kmod.options.input
+  - baremetal.kmod.options.bundle
+  - baremetal.kmod.options.cluster
+  - baremetal.kmod.options.labels
+  - baremetal.kmod.options.device_plugin
 attributes:
   check_mode:
     description: The API server checks each write in a dry run. No Pod is awaited.
   diff_mode:
     description: Shows each object, with the content of Secrets and the values of environment variables hidden.
-options:
-  state:
-    description:
-      - V(absent) deletes what no other Node needs. A host with no Node deletes nothing; see O(all_nodes).
-      - V(previous) only sees to it that the version which now runs has a DaemonSet.
-      - V(query) reports plugins that are not ready, and changes nothing.
-    type: str
-    choices: [present, absent, previous, query]
-    default: present
-  nodes:
-    description: What M(baremetal.kmod.kmod) returned as C(node), or a list of those. They are counted in the record.
-    type: raw
-  node_name:
-    description: Without O(nodes), the Node whose plugin is awaited, if there is one. By default the host's name.
-    type: str
-  all_nodes:
-    description: For a driver that is to be absent, delete its objects even if Nodes outside the play need them.
-    type: bool
-    default: false
-  label_prefix:
-    description: The prefix of the Node and Pod labels.
-    type: str
-    default: kmm.node.kubernetes.io
-  timeout:
-    description: Seconds to wait for one more plugin Pod to become ready. With V(0), no Pod is awaited or judged.
-    type: int
-    default: 120
-  prune:
-    description: Whether to delete a Module's objects once no Node needs them.
-    type: bool
-    default: true
-  record:
-    description:
-      - Whether a driver with no plugin and no companions gets a record, and its namespace a guard.
-      - A record that exists is kept up either way.
-    type: bool
-    default: true
-  guard_namespace:
-    description: Whether to do the work of M(baremetal.kmod.namespace_guard) for each Module's namespace.
-    type: bool
-    default: true
-  correct:
-    description: With O(state=query), also correct the plugin's Node labels and the record's counts.
-    type: bool
-    default: false
-  per_host:
-    description:
-      - For a task with C(run_once), the name of a variable that holds this action's options as a dict.
-      - It is evaluated for each host of the batch, and hosts that share a cluster are handled together.
-        Of the task's own options only O(fail_on_error) is then used.
-    type: str
-  fail_on_error:
-    description: Whether the task fails if any host had an error. If V(false), see RV(hosts).
-    type: bool
-    default: true
 """
 
 EXAMPLES = r"""

@@ -10,12 +10,13 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.input
-  - baremetal.kmod.targets
-  - baremetal.kmod.building
-  - baremetal.kmod.cluster
-  - baremetal.kmod.hub
-  - baremetal.kmod.hub.connection
+  - baremetal.kmod.options.input
+  - baremetal.kmod.options.from_variables
+  - baremetal.kmod.options.kernels
+  - baremetal.kmod.options.selection
+  - baremetal.kmod.options.images
+  - baremetal.kmod.options.building
+  - baremetal.kmod.options.cluster
 options:
   phase:
     description: V(gather) on every host, and then V(write) once.

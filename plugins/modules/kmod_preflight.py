@@ -9,24 +9,14 @@ description:
   - Not for playbooks. Its options and results may change in any release. Run the playbook C(preflight) instead.
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
-  - baremetal.kmod.input
-  - baremetal.kmod.targets
-  - baremetal.kmod.building
-  - baremetal.kmod.cluster
-  - baremetal.kmod.hub
-  - baremetal.kmod.hub.connection
-options:
-  preflight_push:
-    description: Whether an image that had to be built is pushed.
-    type: bool
-    default: false
-  preflight_signed:
-    description: Whether every module must be signed.
-    type: bool
-    default: false
-  from_variables:
-    description: The prefix of the variables that C(docs/preflight.md) lists.
-    type: str
+  - baremetal.kmod.options.input
+  - baremetal.kmod.options.from_variables
+  - baremetal.kmod.options.kernels
+  - baremetal.kmod.options.selection
+  - baremetal.kmod.options.images
+  - baremetal.kmod.options.building
+  - baremetal.kmod.options.cluster
+  - baremetal.kmod.options.preflight
 """
 
 EXAMPLES = r"""

@@ -16,16 +16,13 @@ options:
       - Accelerators in the native form, or V(auto). Intel's resources among O(manifests) are checked too.
       - The variables of the accelerators role are honoured, where they are set.
     type: raw
-  from_variables:
-    description: A prefix. Each option that is not given is read from the variable C(PREFIX_OPTION), if there is one.
-    type: str
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes.reads
-  - baremetal.kmod.input
-  - baremetal.kmod.bundle
-  - baremetal.kmod.cluster
-  - baremetal.kmod.hub
+  - baremetal.kmod.options.input
+  - baremetal.kmod.options.bundle
+  - baremetal.kmod.options.from_variables
+  - baremetal.kmod.options.cluster
 """
 
 EXAMPLES = r"""

@@ -13,7 +13,7 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.cluster
+  - baremetal.kmod.options.cluster
 attributes:
   check_mode:
     description: Tells what would change.

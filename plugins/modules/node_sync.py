@@ -13,7 +13,9 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.cluster
+  - baremetal.kmod.options.from_variables
+  - baremetal.kmod.options.cluster
+  - baremetal.kmod.options.labels
 attributes:
   check_mode:
     description: Reads the Nodes and tells what would change.
@@ -28,15 +30,6 @@ options:
       - C(ready=true) sets the driver's labels and C(ready=false) removes them. Without C(ready) they stay.
     type: raw
     required: true
-  from_variables:
-    description:
-      - A prefix, such as V(kernel_modules). Those of O(label_prefix), O(cluster), O(kubeconfig), O(context) and
-        O(api_timeout) that the task does not give are then read from the variables C(PREFIX_OPTION).
-    type: str
-  label_prefix:
-    description: The labels' prefix. Change it where KMM runs too, since KMM strips labels that it did not set.
-    type: str
-    default: kmm.node.kubernetes.io
   fail_on_error:
     description:
       - Whether the task fails, once every Node was tried, if any had an error. If V(false), see RV(errors).

@@ -2,15 +2,13 @@
 
 from ansible_collections.baremetal.kmod.plugins.module_utils._commands.agent import Tick
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.node import Result
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.node_agent import (
-    AGENT_OPTIONS,
-    requested_agent,
-)
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.node_agent import requested_agent
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.declarations import AGENT
 
 
 def agent(state="present", **arguments):
     """What `kmod` makes of these options."""
-    defaults = {name: option.get("default") for name, option in AGENT_OPTIONS.items()}
+    defaults = {name: option.default for name, option in AGENT.items()}
     return requested_agent({**defaults, "label_prefix": "kmm.node.kubernetes.io", "agent": state, **arguments}, "edge")
 
 

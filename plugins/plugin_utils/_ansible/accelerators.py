@@ -1,4 +1,4 @@
-"""The accelerators role's variables, read into an order."""
+"""The accelerators role's variables, read into a request."""
 
 from __future__ import annotations
 
@@ -13,37 +13,24 @@ from ...module_utils._devices.desired import GpuSettings
 from ...module_utils._errors import KmodError
 from .. import _cluster
 from .._jobs.accelerators import AcceleratorRequest
-from .._jobs.accelerators.admission import WAYS
 from .._jobs.workloads import WorkloadSettings
+from .._models.declarations import CLUSTER, FROM_VARIABLES, options_of
+from .._models.option import argument_spec
 from .._models.plain import locator
 from .._spec.accelerators import Wanted, load_accelerators
 from .._spec.accelerators.loading import DEFAULTS, LIST_VARIABLE
 from .action import Action
 from .surveys import as_meant, labels_as_text
-from .variables import CLUSTER_VARIABLES, VARIABLE_OPTIONS, evaluated, with_variables
+from .variables import evaluated, with_variables
 
 _INHERITED = "kernel_modules_accelerators"
 _INPUT = ("manifests", "list", *DEFAULTS)
-_FOLLOWED = (
-    *("manifests", "list", "state", "prune", "paused", "node_name", "node_labels"),
-    *(*CLUSTER_VARIABLES, "label_prefix"),
-)
+# The role's tasks pass `report` themselves.
+_VARIABLES = {name: option for name, option in options_of("accelerators").items() if name != "report"}
+_FOLLOWED = ["list", "state", *(name for name, one in _VARIABLES.items() if "kernel_modules" in (one.roles or ()))]
 _GPU = ("memory_reserved", "memory_override", "pci_grouping_level")
-_OPTIONS: dict[str, dict[str, Any]] = {
-    **VARIABLE_OPTIONS,
-    **{name: {"type": "raw"} for name in _INPUT},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "prune": {"type": "bool", "default": False},
-    "paused": {"type": "bool", "default": False},
-    "admission": {"type": "str", "choices": list(WAYS), "default": "auto"},
-    "timeout": {"type": "int", "default": WorkloadSettings.timeout},
-    "guard_namespace": {"type": "bool", "default": WorkloadSettings.guard},
-    "label_prefix": {"type": "str", "default": WorkloadSettings.prefix},
-    "node_name": {"type": "str"},
-    "node_labels": {"type": "dict", "default": {}},
-    **{f"gpu_{name}": {"type": "int", "default": 0} for name in _GPU},
-    **_cluster.CLUSTER_OPTIONS,
-}
+# The parser checks the input, since it can name the file and line.
+_OPTIONS = argument_spec(FROM_VARIABLES, CLUSTER, _VARIABLES) | {name: {"type": "raw"} for name in _INPUT}
 
 
 class AcceleratorAction(Action):
@@ -83,7 +70,7 @@ class AcceleratorAction(Action):
             host,
             options["node_name"] or host,
             self.wanted(options),
-            node_labels=labels_as_text(options["node_labels"]),
+            node_labels=labels_as_text(options["node_labels"] or {}),
             gpu=GpuSettings(**{name: options[f"gpu_{name}"] for name in _GPU}),
             **{name: options[name] for name in ("state", "prune", "paused", "admission")},
         )

@@ -19,6 +19,7 @@ from ...module_utils._errors import KmodError
 from .. import _cluster, _spec
 from .._images import Bundle, Images
 from .._jobs.apply.link import UnreachableError
+from .._models.option import ArgumentSpec
 from .._models.plain import locator, plain
 from .._models.text import as_ascii, is_vaulted
 from .bundles import as_input, open_bundle
@@ -30,18 +31,9 @@ from .sources import Sources
 from .surveys import as_meant
 from .variables import evaluated, task_arguments, with_variables
 
-INPUT_OPTIONS: dict[str, dict[str, Any]] = {name: {"type": "raw"} for name in ("manifests", "drivers", "overrides")}
-IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
-    "cache_dir": {"type": "path"},
-    "registry_auth_file": {"type": "path"},
-    "registry_ca_file": {"type": "path"},
-    "signature_policy": {"type": "path"},
-    "refresh": {"type": "bool", "default": False},
-}
-
 
 class Action(ActionBase):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}
+    ARGUMENTS: ClassVar[ArgumentSpec] = {}
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         # This is a fork. A collection would write to every object that it inherited, and so copy all their pages.

@@ -1,4 +1,4 @@
-"""The options of building and signing, and a workshop and its targets made from them."""
+"""The image builder and its targets, from an action's arguments."""
 
 from __future__ import annotations
 
@@ -16,30 +16,12 @@ from .._jobs.apply.converge import inspect
 from .._jobs.apply.node_lookup import NodeLookup
 from .._jobs.build import BuildSettings, BuildTarget, ImageBuilder, listed_targets, node_targets
 from .._jobs.build.signing import Keys
+from .._models.option import from_arguments
 from .action import Action
 from .builder_host import shell_on
-from .hub import HUB_OPTIONS, SPOKE_OPTIONS, connect_to_hub, on_spoke
+from .hub import connect_to_hub, on_spoke
 from .link import AnsibleLink
 from .surveys import given_kernels, labels_as_text
-
-BUILD_OPTIONS: dict[str, dict[str, Any]] = {
-    "builder": {"type": "str", "default": BuildSettings.builder},
-    "builder_image": {"type": "str"},
-    "build_keep": {"type": "int", "default": BuildSettings.build_keep},
-    "build_timeout": {"type": "int", "default": BuildSettings.build_timeout},
-    "signing_key": {"type": "str", "no_log": True},
-    "signing_cert": {"type": "str"},
-    "signing_passphrase": {"type": "str", "no_log": True},
-    "managed": {"type": "bool", "default": BuildSettings.managed},
-    **HUB_OPTIONS,
-}
-TARGET_OPTIONS: dict[str, dict[str, Any]] = {
-    "kernels": {"type": "raw"},
-    "unmapped": {"type": "str", "choices": ["fail", "skip"], "default": "fail"},
-    "node_name": {"type": "str"},
-    "node_labels": {"type": "dict"},
-    **SPOKE_OPTIONS,
-}
 
 
 def workshop_for(
@@ -49,18 +31,17 @@ def workshop_for(
     images: Images | None = None,
     connect: Callable[[], _cluster.Client | None] | None = None,
 ) -> ImageBuilder:
-    """`arguments` has BUILD_OPTIONS, IMAGE_OPTIONS and CLUSTER_OPTIONS. Check mode and a query make nothing."""
+    """`arguments` has the groups building, images and cluster. Check mode and a query build nothing."""
     key, cert, passphrase = (arguments[f"signing_{name}"] for name in ("key", "cert", "passphrase"))
     run_folder = action.play_path("workshop")
-    settings = BuildSettings(
+    settings = from_arguments(
+        BuildSettings,
+        arguments,
         run_folder=run_folder,
         call=action.call,
         dry=bool(action._task.check_mode) or arguments.get("state") == "query",
-        managed=arguments["managed"],
         builder=arguments["builder"].strip(),
         builder_image=(arguments["builder_image"] or "").strip(),
-        build_keep=arguments["build_keep"],
-        build_timeout=arguments["build_timeout"],
         keys=Keys(key, cert, passphrase, action.search, action.read, run_folder=run_folder / "tokens"),
         shell_on=partial(shell_on, action),
         say=Display().display,
@@ -72,7 +53,7 @@ def workshop_for(
 def targets_for(action: Action, arguments: dict[str, Any], spec: _spec.Spec) -> list[BuildTarget]:
     """From `kernels`; or else from the task's own host, with one module execution that changes nothing.
 
-    `arguments` has TARGET_OPTIONS and CLUSTER_OPTIONS. Raises UnreachableError, or another KmodError.
+    `arguments` has the groups kernels, selection and cluster. Raises UnreachableError, or another KmodError.
     """
     if kernels := given_kernels(arguments["kernels"]):
         return listed_targets(on_spoke(spec, arguments, anywhere=True), kernels)

@@ -1,16 +1,13 @@
-"""The options that name a bundle, and the bundle as input."""
+"""Opens a bundle, and gives its drivers as input."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from ansible import constants
 
 from .._images import Bundle
 from .._spec.read.bundled import Bundled
-
-BUNDLE_OPTIONS: dict[str, dict[str, Any]] = {"bundle": {"type": "path"}, "bundle_sha256": {"type": "str"}}
 
 
 def work_folder() -> Path:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, ClassVar
+from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.utils.display import Display
@@ -13,49 +12,22 @@ from ...module_utils._commands.converge import plan_as_diff
 from ...module_utils._errors import KmodError
 from .. import _cluster, _report, _spec
 from .._jobs.apply.job import failure
-from .._jobs.apply.node_agent import AGENT_OPTIONS, requested_agent
+from .._jobs.apply.node_agent import requested_agent
 from .._jobs.apply.options import Options
+from .._models.declarations import arguments_of
+from .._models.option import from_arguments
 from .._models.outcome import Outcome
-from .action import IMAGE_OPTIONS, INPUT_OPTIONS, Action
-from .build import BUILD_OPTIONS
-from .bundles import BUNDLE_OPTIONS
-from .hub import SPOKE_OPTIONS, on_spoke
+from .action import Action
+from .hub import on_spoke
 from .results import as_failure
 from .role_spec import check_role_variables
 from .surveys import labels_as_text
-from .variables import VARIABLE_OPTIONS
 
 
 class DriverAction(Action):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
-        **INPUT_OPTIONS,
-        **BUNDLE_OPTIONS,
-        **SPOKE_OPTIONS,
-        **VARIABLE_OPTIONS,
-        "state": {"type": "str", "choices": ["present", "absent", "previous", "query"], "default": Options.state},
-        "prune": {"type": "bool", "default": Options.prune},
-        "unmapped": {"type": "str", "choices": ["fail", "skip"], "default": Options.unmapped},
-        "pull": {"type": "str", "choices": ["controller", "node"], "default": Options.pull},
-        "node_name": {"type": "str"},
-        "node_labels": {"type": "dict"},
-        "activate": {"type": "str", "choices": ["live", "detached", "reboot"], "default": Options.activate},
-        "reboot": {"type": "bool", "default": Options.reboot},
-        "reboot_timeout": {"type": "int", "default": Options.reboot_timeout},
-        "reconnect_timeout": {"type": "int", "default": Options.reconnect_timeout},
-        "timeout": {"type": "int", "default": Options.timeout},
-        "retry_failed": {"type": "bool", "default": Options.retry_failed},
-        "firmware_path": {"type": "str", "default": Options.firmware_path},
-        "set_firmware_class_path": {"type": "bool", "default": Options.set_firmware_class_path},
-        "paused": {"type": "bool", "default": Options.paused},
-        "label_prefix": {"type": "str", "default": Options.label_prefix},
-        "plugin_timeout": {"type": "int", "default": Options.plugin_timeout},
-        "fail_on_error": {"type": "bool", "default": True},
-        "metrics_dir": {"type": "str"},
-        **AGENT_OPTIONS,
-        **BUILD_OPTIONS,
-        **IMAGE_OPTIONS,
-        **_cluster.CLUSTER_OPTIONS,
-    }
+    ARGUMENTS = arguments_of(
+        "input", "bundle", "from_variables", "selection", "drivers", "images", "building", "cluster", "labels", "agent"
+    )
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         check_role_variables(self)
@@ -67,13 +39,16 @@ class DriverAction(Action):
         return on_spoke(super().load_spec(arguments, environment, modules_optional=modules_optional), arguments)
 
     def options(self, arguments: dict[str, Any]) -> Options:
-        names = [field.name for field in dataclasses.fields(Options)]
-        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
-        labels = labels_as_text(given.get("node_labels", {}))
-        given.update(host=self._host, node_labels=labels, check_mode=bool(self._task.check_mode))
-        given["label_prefix"] = _cluster.check_prefix(arguments["label_prefix"])
-        given["agent"] = requested_agent(arguments, self._host)
-        return Options(**given, say=Display().display)
+        return from_arguments(
+            Options,
+            arguments,
+            host=self._host,
+            check_mode=bool(self._task.check_mode),
+            node_labels=labels_as_text(arguments["node_labels"] or {}),
+            label_prefix=_cluster.check_prefix(arguments["label_prefix"]),
+            agent=requested_agent(arguments, self._host),
+            say=Display().display,
+        )
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         name = str(self.given.get("node_name") or self._host)

@@ -9,13 +9,10 @@ from .. import _cluster, _spec
 from .._spec.read.spokes import for_cluster
 from .action import Action
 
-SPOKE_OPTIONS: dict[str, dict[str, Any]] = {"cluster_name": {"type": "raw"}, "cluster_labels": {"type": "raw"}}
-HUB_OPTIONS: dict[str, dict[str, Any]] = {"hub_kubeconfig": {"type": "raw"}, "hub_context": {"type": "str"}}
-
 
 def on_spoke(spec: _spec.Spec, arguments: dict[str, Any], anywhere: bool = False) -> _spec.Spec:
-    """The input for the cluster of SPOKE_OPTIONS. With `anywhere`, a host in no cluster stands for them all."""
-    name, labels = (arguments.get(option) for option in SPOKE_OPTIONS)
+    """The input for the host's own cluster. With `anywhere`, a host in no cluster stands for them all."""
+    name, labels = arguments.get("cluster_name"), arguments.get("cluster_labels")
     return spec if anywhere and name is None else for_cluster(spec, name, labels)
 
 
@@ -23,7 +20,7 @@ def connect_to_hub(action: Action, arguments: dict[str, Any]) -> _cluster.Client
     """Never by the environment or the host's own cluster options, which are a spoke's."""
     if not arguments.get("hub_kubeconfig"):
         return None
-    given = {name.removeprefix("hub_"): arguments[name] for name in HUB_OPTIONS}
+    given = {"kubeconfig": arguments["hub_kubeconfig"], "context": arguments["hub_context"]}
     try:
         return _cluster.connect({**given, "api_timeout": arguments["api_timeout"]}, {}, action.search, action.read)
     except KmodError as error:

@@ -8,22 +8,14 @@ All the variables are `raw` or `str`, so only their choices can be wrong.
 
 from __future__ import annotations
 
-import yaml
-
 from ...module_utils._errors import KmodError
+from .._models.declarations import options_of
 from .._spec.schema.problems import shown
 from .action import Action
-from .calls import COLLECTION
 
-
-def _read_choices() -> dict[str, list[str]]:
-    text = (COLLECTION / "roles/kernel_modules/meta/argument_specs.yml").read_text(encoding="utf-8")
-    options = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["argument_specs"]["main"]["options"]
-    return {name: list(filter(None, option["choices"])) for name, option in options.items() if "choices" in option}
-
-
-# Read as the plugin loads, so that Ansible's workers inherit it.
-_CHOICES = _read_choices()
+_CHOICES = {
+    f"kernel_modules_{one.variable}": one.choices for one in options_of("kernel_modules").values() if one.choices
+}
 
 
 def check_role_variables(action: Action) -> None:

@@ -11,17 +11,16 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ...module_utils._errors import KmodError
-from .._cluster import CLUSTER_OPTIONS
+from .._models.declarations import CLUSTER, INPUT
 from .._models.plain import plain
 from .sources import Raw, Sources
 from .templates import References
 from .written import as_written
 
-VARIABLE_OPTIONS: dict[str, dict[str, Any]] = {"from_variables": {"type": "str"}}
-CLUSTER_VARIABLES = ("cluster", "kubeconfig", "context", "api_timeout")
-_SPELLED = {"drivers": "list", "policy": "rollout"}
+CLUSTER_VARIABLES = [name for name, option in CLUSTER.items() if option.roles]
+_SPELLED = {"drivers": INPUT["drivers"].variable, "policy": "rollout"}
 # A variable that happens to be called PREFIX_host or PREFIX_password must not choose a cluster.
-_NEVER = {*VARIABLE_OPTIONS, *CLUSTER_OPTIONS} - set(CLUSTER_VARIABLES)
+_NEVER = {"from_variables", *CLUSTER} - set(CLUSTER_VARIABLES)
 
 
 def with_variables(

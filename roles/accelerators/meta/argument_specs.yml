@@ -10,31 +10,65 @@ argument_specs:
         not given.
     author: baremetal.kmod contributors
     options:
+      # Begin of what `make generate` writes.
       accelerators_manifests:
-        description: Files or folders with Intel's resources, FPGA mappings and ConfigMaps; one path or a list.
+        description: >-
+          Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://),
+          C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME) read Modules from the cluster.
         type: raw
-      accelerators_list:
-        description: Native entries, or V(auto) for whatever is found. It follows C(kernel_modules_accelerators).
-        type: raw
-      accelerators_state:
-        description: V(present), or V(absent) to remove the plugins of the input, their preparation and their labels.
+      accelerators_node_name:
+        description: The host's Node in the cluster. By default it is the host's name in the inventory.
         type: str
+      accelerators_node_labels:
+        description: Labels for selectors to match when no cluster is used, besides those derived from the machine.
+        type: raw
       accelerators_prune:
         description: >-
-          Whether to remove accelerators that are not in the input, and preparation that no longer selects a host.
+          Also remove what is not in the input or no longer selects the host. In a removal with no input, that is
+          everything.
         type: raw
       accelerators_paused:
-        description: Whether to leave the host's devices and plugins as they are.
+        description: Leave the host as it is, and report it as paused.
         type: raw
+      accelerators_cluster:
+        description: >-
+          Whether to use a Kubernetes cluster. If unset, one is used when C(accelerators_kubeconfig) or C(host) is
+          given, or when a C(K8S_AUTH_*) variable names a kubeconfig, a context, a host or a credential. V(true) with
+          none of those tries E(KUBECONFIG), then the Pod's service account, then C(~/.kube/config). V(false) uses no
+          cluster.
+        type: raw
+      accelerators_api_timeout:
+        description: Seconds for which a request is retried after a conflict, throttling, a server error or no answer.
+        type: raw
+      accelerators_kubeconfig:
+        description: A kubeconfig's path on the controller, or its content as a dict.
+        type: raw
+      accelerators_context:
+        description: The kubeconfig's context, if not its current one.
+        type: str
+      accelerators_label_prefix:
+        description: >-
+          The prefix of the Node and Pod labels. Change it where KMM runs too, since KMM strips labels that it did not
+          set.
+        type: str
+      accelerators_report:
+        description: A C(.json) or C(.html) file on the controller to write the report to.
+        type: str
+      accelerators_list:
+        description: Native entries, or V(auto) for whatever is found. It defaults to C(kernel_modules_accelerators).
+        type: raw
+      accelerators_state:
+        description: V(absent) removes the plugins of the input, their preparation and their labels.
+        type: str
       accelerators_namespace:
-        description: Where plugins and webhooks run. It must exist, and admit Pods with host paths.
+        description: Where plugins and webhooks run. It must exist, and admit host paths.
         type: str
         default: kube-system
       accelerators_release:
-        description: The release of Intel's images, if not 0.36.0. An older version in a resource is raised to it.
+        description: The release of Intel's images, if not 0.36.0. An older one in a resource is raised to it.
         type: str
       accelerators_registry:
-        description: What takes the place of C(intel) in the images' names, such as C(registry.example.com/intel).
+        description: What replaces C(intel) in the images' names, such as C(registry.example.com/intel).
         type: str
       accelerators_pull_secret:
         description: A Secret in the namespace with which the images are pulled.
@@ -49,7 +83,7 @@ argument_specs:
         type: str
         default: auto
       accelerators_timeout:
-        description: Seconds to wait for one more plugin Pod to come or go. With 0, no Pod is awaited or judged.
+        description: Seconds to wait for one more plugin Pod to come or go. With V(0), no Pod is awaited or judged.
         type: raw
       accelerators_guard_namespace:
         description: Whether to deny the deletion of the namespace while it holds a plugin.
@@ -59,34 +93,11 @@ argument_specs:
         type: raw
         default: 0
       accelerators_gpu_memory_override:
-        description: Bytes to count for a GPU that does not tell its memory.
+        description: Bytes to count for a GPU that does not report its memory.
         type: raw
         default: 0
       accelerators_gpu_pci_grouping_level:
         description: How many levels of the PCI tree make a group in the label C(pci-groups).
         type: raw
         default: 0
-      accelerators_report:
-        description: A C(.json) or C(.html) file to write on the controller.
-        type: str
-      accelerators_node_name:
-        description: The host's Node in the cluster.
-        type: str
-      accelerators_node_labels:
-        description: Labels for selectors when there is no cluster.
-        type: raw
-      accelerators_cluster:
-        description: V(true) uses the default cluster and V(false) none. Unset, a kubeconfig or K8S_AUTH_* asks for one.
-        type: raw
-      accelerators_kubeconfig:
-        description: A kubeconfig's path, or its content as a dict.
-        type: raw
-      accelerators_context:
-        description: The kubeconfig's context, if not its current one.
-        type: str
-      accelerators_api_timeout:
-        description: Seconds for which a request to the cluster is retried.
-        type: raw
-      accelerators_label_prefix:
-        description: The prefix of the labels that place a plugin on a Node.
-        type: str
+      # End of what `make generate` writes.

@@ -10,58 +10,74 @@ argument_specs:
       - Where a variable has no default here, it follows the one of the same name in the kernel_modules role.
     author: baremetal.kmod contributors
     options:
+      # Begin of what `make generate` writes.
       device_plugins_manifests:
-        description: Files or folders of KMM Module manifests, or C(cluster://) addresses; one or a list.
+        description: >-
+          Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://),
+          C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME) read Modules from the cluster.
         type: raw
       device_plugins_list:
         description: Drivers in the native form.
         type: raw
       device_plugins_overrides:
-        description: Native-only settings for KMM Modules, by their name.
+        description: Native-only settings for KMM Modules, such as C(health_check), by Module name.
+        type: raw
+      device_plugins_cluster_name:
+        description: The name of the host's cluster. Without one, no C(ManagedClusterModule) selects the host.
+        type: raw
+      device_plugins_cluster_labels:
+        description: The labels of the host's cluster, which a C(ManagedClusterModule) selects by.
         type: raw
       device_plugins_bundle:
-        description: An archive of drivers that the playbook C(bundle) wrote. They need no registry.
+        description: >-
+          An archive on the controller that the playbook C(bundle) wrote. Its drivers need no registry. They replace
+          drivers of the same name in C(device_plugins_manifests) and C(device_plugins_list), and
+          C(device_plugins_overrides) applies to them.
         type: str
       device_plugins_bundle_sha256:
         description: The SHA-256 that the whole bundle must have.
         type: str
-      device_plugins_state:
-        description: V(absent) deletes the objects that no Node outside the play needs.
+      device_plugins_node_name:
+        description: The host's Node in the cluster. By default it is the host's name in the inventory.
         type: str
-        choices: [present, absent, previous, ""]
+      device_plugins_cluster:
+        description: >-
+          Whether to use a Kubernetes cluster. If unset, one is used when C(device_plugins_kubeconfig) or C(host) is
+          given, or when a C(K8S_AUTH_*) variable names a kubeconfig, a context, a host or a credential. V(true) with
+          none of those tries E(KUBECONFIG), then the Pod's service account, then C(~/.kube/config). V(false) uses no
+          cluster.
+        type: raw
+      device_plugins_api_timeout:
+        description: Seconds for which a request is retried after a conflict, throttling, a server error or no answer.
+        type: raw
+      device_plugins_kubeconfig:
+        description: A kubeconfig's path on the controller, or its content as a dict.
+        type: raw
+      device_plugins_context:
+        description: The kubeconfig's context, if not its current one.
+        type: str
+      device_plugins_label_prefix:
+        description: >-
+          The prefix of the Node and Pod labels. Change it where KMM runs too, since KMM strips labels that it did not
+          set.
+        type: str
       device_plugins_timeout:
-        description: Seconds to wait for one more plugin Pod to become ready. With 0, no Pod is awaited or judged.
+        description: Seconds to wait for one more plugin Pod to become ready. With V(0), no Pod is awaited or judged.
         type: raw
         default: 120
       device_plugins_record:
-        description: Whether a driver with no plugin and no companions gets a record, and its namespace a guard.
+        description: >-
+          Whether a driver with no plugin and no companions gets a record, and its namespace a guard. A record that
+          exists is kept current either way.
         type: raw
         default: true
       device_plugins_guard_namespace:
         description: Whether to deny the deletion of a namespace while it holds a Module.
         type: raw
         default: true
-      device_plugins_node_name:
-        description: The host's Node in the cluster.
+      device_plugins_state:
+        description: >-
+          V(absent) removes the drivers and their plugins. V(previous) goes back to the builds that ran before.
         type: str
-      device_plugins_cluster:
-        description: V(true) uses the default cluster and V(false) none. Unset, a kubeconfig or K8S_AUTH_* asks for one.
-        type: raw
-      device_plugins_cluster_name:
-        description: The name of the host's cluster. Without one, no C(ManagedClusterModule) selects the host.
-        type: raw
-      device_plugins_cluster_labels:
-        description: That cluster's labels, for the C(selector) of a C(ManagedClusterModule).
-        type: raw
-      device_plugins_kubeconfig:
-        description: A kubeconfig's path, or its content as a dict.
-        type: raw
-      device_plugins_context:
-        description: The kubeconfig's context, if not its current one.
-        type: str
-      device_plugins_api_timeout:
-        description: Seconds for which a request to the cluster is retried.
-        type: raw
-      device_plugins_label_prefix:
-        description: The prefix of the Node and Pod labels.
-        type: str
+        choices: [present, absent, previous, ""]
+      # End of what `make generate` writes.

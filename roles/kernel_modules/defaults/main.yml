@@ -1,25 +1,33 @@
 ---
-# meta/argument_specs.yml describes these: ansible-doc -t role baremetal.kmod.kernel_modules
+# `make generate` writes this from plugins/plugin_utils/_models/declarations.py.
+# ansible-doc -t role baremetal.kmod.kernel_modules describes them.
 kernel_modules_manifests: []
 kernel_modules_list: []
 kernel_modules_overrides: {}
+kernel_modules_cluster_name: ""
+kernel_modules_cluster_labels: {}
 kernel_modules_bundle: ""
 kernel_modules_bundle_sha256: ""
-kernel_modules_pull: controller
-kernel_modules_state: present
-kernel_modules_prune: false
 kernel_modules_unmapped: fail
+kernel_modules_node_name: "{{ inventory_hostname }}"
+kernel_modules_node_labels: {}
+kernel_modules_prune: false
+kernel_modules_paused: false
+kernel_modules_pull: controller
 kernel_modules_activate: live
 kernel_modules_reboot: false
 kernel_modules_reboot_timeout: 600
 kernel_modules_reconnect_timeout: 120
 kernel_modules_timeout: 120
+kernel_modules_plugin_timeout: 120
 kernel_modules_retry_failed: false
 kernel_modules_firmware_path: /lib/firmware
 kernel_modules_set_firmware_class_path: false
+kernel_modules_metrics_dir: ""
 kernel_modules_cache_dir: ""
 kernel_modules_registry_auth_file: ""
 kernel_modules_registry_ca_file: ""
+kernel_modules_signature_policy: ""
 kernel_modules_refresh: false
 kernel_modules_builder: controller
 kernel_modules_builder_image: ""
@@ -28,32 +36,22 @@ kernel_modules_build_timeout: 3600
 kernel_modules_signing_key: ""
 kernel_modules_signing_cert: ""
 kernel_modules_signing_passphrase: ""
-kernel_modules_signature_policy: ""
 kernel_modules_managed: false
-kernel_modules_node_labels: {}
-kernel_modules_node_name: "{{ inventory_hostname }}"
-kernel_modules_cluster: ""
-kernel_modules_cluster_name: ""
-kernel_modules_cluster_labels: {}
 kernel_modules_hub_kubeconfig: ""
 kernel_modules_hub_context: ""
+kernel_modules_cluster: ""
+kernel_modules_api_timeout: 30
 kernel_modules_kubeconfig: ""
 kernel_modules_context: ""
-kernel_modules_api_timeout: 30
 kernel_modules_label_prefix: kmm.node.kubernetes.io
-kernel_modules_report: ""
-kernel_modules_paused: false
-kernel_modules_plugin_timeout: 120
-kernel_modules_correct_labels: false
 kernel_modules_agent: keep
 kernel_modules_agent_repair: true
 kernel_modules_agent_labels: true
 kernel_modules_agent_interval: 300
 kernel_modules_agent_kubeconfig: ""
-kernel_modules_metrics_dir: ""
-kernel_modules_slice_of: ""
-kernel_modules_lease_namespace: default
-kernel_modules_lease_duration: 60
+kernel_modules_state: present
+kernel_modules_report: ""
+kernel_modules_correct_labels: false
 kernel_modules_rollout_canaries: 1
 kernel_modules_rollout_max_unavailable: 1
 kernel_modules_rollout_max_failures: 0
@@ -64,3 +62,6 @@ kernel_modules_rollout_cordon: cordon
 kernel_modules_rollout_drain_timeout: 300
 kernel_modules_rollout_ready_timeout: 300
 kernel_modules_rollout_resources: {}
+kernel_modules_slice_of: ""
+kernel_modules_lease_namespace: default
+kernel_modules_lease_duration: 60

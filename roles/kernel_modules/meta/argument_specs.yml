@@ -8,51 +8,76 @@ argument_specs:
       - Needs root on the node. Each host's outcome is left in C(kernel_modules_result.node).
     author: baremetal.kmod contributors
     options: &options
+      # Begin of what `make generate` writes.
       kernel_modules_manifests:
-        description: Files or folders of KMM Module manifests; one path or a list.
+        description: >-
+          Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://),
+          C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME) read Modules from the cluster.
         type: raw
       kernel_modules_list:
         description: Drivers in the native form.
         type: raw
       kernel_modules_overrides:
-        description: Native-only settings for KMM Modules, by their name.
+        description: Native-only settings for KMM Modules, such as C(health_check), by Module name.
+        type: raw
+      kernel_modules_cluster_name:
+        description: The name of the host's cluster. Without one, no C(ManagedClusterModule) selects the host.
+        type: raw
+      kernel_modules_cluster_labels:
+        description: The labels of the host's cluster, which a C(ManagedClusterModule) selects by.
         type: raw
       kernel_modules_bundle:
-        description: An archive of drivers that the playbook C(bundle) wrote. They need no registry.
+        description: >-
+          An archive on the controller that the playbook C(bundle) wrote. Its drivers need no registry. They replace
+          drivers of the same name in C(kernel_modules_manifests) and C(kernel_modules_list), and
+          C(kernel_modules_overrides) applies to them.
         type: str
       kernel_modules_bundle_sha256:
         description: The SHA-256 that the whole bundle must have.
         type: str
-      kernel_modules_pull:
-        description: Who fetches images, unless a driver says so itself. V(node) is the node's own container runtime.
-        type: str
-        choices: [controller, node, ""]
-        default: controller
-      kernel_modules_state:
-        description: What to do with the drivers. V(previous) goes back to the builds that ran before.
-        type: str
-        choices: [present, absent, previous, ""]
-        default: present
-      kernel_modules_prune:
-        description: Remove the node's drivers that are not in the input, or no longer select it.
-        type: raw
-        default: false
       kernel_modules_unmapped:
-        description: What to do about a driver with no mapping for the running kernel.
+        description: What to do about a driver with no mapping for a running or listed kernel.
         type: str
         choices: [fail, skip, ""]
         default: fail
+      kernel_modules_node_name:
+        description: The host's Node in the cluster. By default it is the host's name in the inventory.
+        type: str
+      kernel_modules_node_labels:
+        description: Labels for selectors to match when no cluster is used, besides those derived from the machine.
+        type: raw
+      kernel_modules_prune:
+        description: >-
+          Also remove what is not in the input or no longer selects the host. In a removal with no input, that is
+          everything.
+        type: raw
+        default: false
+      kernel_modules_paused:
+        description: Leave the host as it is, and report it as paused.
+        type: raw
+        default: false
+      kernel_modules_pull:
+        description: >-
+          Who fetches images, for drivers that do not say so themselves. With V(node), the node's containerd, podman or
+          buildah does, with its own mirrors and logins.
+        type: str
+        choices: [controller, node, ""]
+        default: controller
       kernel_modules_activate:
-        description: How a change that unloads something takes effect, unless the driver says so itself.
+        description: >-
+          How a change that unloads a module takes effect, for drivers that do not say so themselves. V(live) refuses to
+          unload what carries the SSH connection, the default route or the root disk. V(detached) swaps apart from the
+          connection, and undoes the swap unless the controller reconnects. V(reboot) stages the change for the next
+          boot.
         type: str
         choices: [live, detached, reboot, ""]
         default: live
       kernel_modules_reboot:
-        description: Whether a node may be rebooted, once, for a change that is staged for the next boot.
+        description: Allow one reboot for a change that is staged for the next boot.
         type: raw
         default: false
       kernel_modules_reboot_timeout:
-        description: Seconds to wait for a node after a reboot.
+        description: Seconds to wait for the node after a reboot.
         type: raw
         default: 600
       kernel_modules_reconnect_timeout:
@@ -60,7 +85,11 @@ argument_specs:
         type: raw
         default: 120
       kernel_modules_timeout:
-        description: Seconds after which a load or unload counts as hung.
+        description: Seconds after which a load or unload counts as hung. At boot it is always 120.
+        type: raw
+        default: 120
+      kernel_modules_plugin_timeout:
+        description: Seconds to wait for a device plugin's Pod to go before its driver is unloaded.
         type: raw
         default: 120
       kernel_modules_retry_failed:
@@ -68,111 +97,97 @@ argument_specs:
         type: raw
         default: false
       kernel_modules_firmware_path:
-        description: Where firmware goes.
+        description: Where firmware goes. If it is read-only, firmware goes to C(/var/lib/baremetal-kmod-firmware).
         type: str
         default: /lib/firmware
       kernel_modules_set_firmware_class_path:
-        description: Make the kernel look in the firmware path first.
+        description: Make the kernel look in C(kernel_modules_firmware_path) first, now and at boot.
         type: raw
         default: false
+      kernel_modules_metrics_dir:
+        description: >-
+          The folder of node_exporter's textfile collector, in which the node keeps Prometheus metrics. A blank leaves
+          each node as it is, and V(absent) turns metrics off.
+        type: str
       kernel_modules_cache_dir:
-        description: The controller's image cache, if not in the user's cache folder.
+        description: The controller's image cache. By default it is in the user's cache folder.
         type: str
       kernel_modules_registry_auth_file:
-        description: A Docker config.json or containers auth.json on the controller.
+        description: A Docker C(config.json) or containers C(auth.json) on the controller.
         type: str
       kernel_modules_registry_ca_file:
         description: The certificate of a private authority that registries are trusted under.
         type: str
+      kernel_modules_signature_policy:
+        description: A containers C(policy.json) that images must satisfy, even those that the cache or a node holds.
+        type: str
       kernel_modules_refresh:
-        description: Ask the registry about every tag again, and about images that were missing.
+        description: >-
+          Ask the registry again about every tag, whatever the pull policy, and about images that were missing. Image
+          building and preflight always ask.
         type: raw
         default: false
       kernel_modules_builder:
-        description: Where builds run; V(controller), V(cluster) for a Job, or the name of a host in the inventory.
+        description: Where images are built. It is V(controller), V(cluster) for a Job, or a host of the inventory.
         type: str
         default: controller
       kernel_modules_builder_image:
-        description: The image of a build's Job. It needs buildah, sh, cat, tar and gzip.
+        description: The image that such a Job runs. It needs buildah, sh, cat, tar and gzip.
         type: str
       kernel_modules_build_keep:
-        description: Seconds for which a build's Job is kept after it succeeded.
+        description: Seconds for which a Job that succeeded is kept. A failed Job stays until it is tried again.
         type: raw
         default: 0
       kernel_modules_build_timeout:
-        description: Seconds after which a build is stopped.
+        description: Seconds after which the building of an image is stopped.
         type: raw
         default: 3600
       kernel_modules_signing_key:
-        description: The key of any C(sign) that names none; a file, PEM text or a PKCS#11 URI.
+        description: The key for any C(sign) that names none, as a file, PEM text or a PKCS#11 URI.
         type: str
         no_log: true
       kernel_modules_signing_cert:
-        description: The certificate of any C(sign) that names none; a file or PEM text.
+        description: The certificate for any C(sign) that names none, as a file or PEM text.
         type: str
       kernel_modules_signing_passphrase:
         description: The key's passphrase, or the token's PIN.
         type: str
         no_log: true
-      kernel_modules_signature_policy:
-        description: A containers policy.json that images must satisfy, even those that the cache or a node holds.
-        type: str
       kernel_modules_managed:
         description: Never build, sign or read a key. A missing image is an error.
         type: raw
         default: false
-      kernel_modules_node_labels:
-        description: Labels for selectors to match when no cluster is used.
-        type: raw
-      kernel_modules_node_name:
-        description: The host's Node in the cluster.
-        type: str
-      kernel_modules_cluster:
-        description: V(true) uses the default cluster and V(false) none. Unset, a kubeconfig or K8S_AUTH_* asks for one.
-        type: raw
-      kernel_modules_cluster_name:
-        description: The name of the host's cluster. Without one, no C(ManagedClusterModule) selects the host.
-        type: raw
-      kernel_modules_cluster_labels:
-        description: That cluster's labels, for the C(selector) of a C(ManagedClusterModule).
-        type: raw
       kernel_modules_hub_kubeconfig:
-        description: The cluster that holds a C(ManagedClusterModule)'s ConfigMaps, Secrets and build Jobs.
+        description: The cluster that holds a C(ManagedClusterModule)'s ConfigMaps, Secrets and Jobs.
         type: raw
       kernel_modules_hub_context:
-        description: The context in that kubeconfig.
+        description: The context in C(kernel_modules_hub_kubeconfig).
         type: str
+      kernel_modules_cluster:
+        description: >-
+          Whether to use a Kubernetes cluster. If unset, one is used when C(kernel_modules_kubeconfig) or C(host) is
+          given, or when a C(K8S_AUTH_*) variable names a kubeconfig, a context, a host or a credential. V(true) with
+          none of those tries E(KUBECONFIG), then the Pod's service account, then C(~/.kube/config). V(false) uses no
+          cluster.
+        type: raw
+      kernel_modules_api_timeout:
+        description: Seconds for which a request is retried after a conflict, throttling, a server error or no answer.
+        type: raw
+        default: 30
       kernel_modules_kubeconfig:
-        description: A kubeconfig's path, or its content as a dict.
+        description: A kubeconfig's path on the controller, or its content as a dict.
         type: raw
       kernel_modules_context:
         description: The kubeconfig's context, if not its current one.
         type: str
-      kernel_modules_api_timeout:
-        description: Seconds for which a request to the cluster is retried.
-        type: raw
-        default: 30
       kernel_modules_label_prefix:
-        description: The prefix of the Node labels.
+        description: >-
+          The prefix of the Node and Pod labels. Change it where KMM runs too, since KMM strips labels that it did not
+          set.
         type: str
         default: kmm.node.kubernetes.io
-      kernel_modules_report:
-        description: A .json or .html file on the controller to write the report to.
-        type: str
-      kernel_modules_paused:
-        description: Leave the host as it is, and report its drivers as paused.
-        type: raw
-        default: false
-      kernel_modules_plugin_timeout:
-        description: Seconds to wait for a device plugin's Pod to go before its driver is unloaded.
-        type: raw
-        default: 120
-      kernel_modules_correct_labels:
-        description: Let the status playbook correct the Nodes' labels.
-        type: raw
-        default: false
       kernel_modules_agent:
-        description: Whether a timer looks after the node between runs. V(keep) leaves that as it is.
+        description: Whether a timer looks after the node between runs. V(keep) leaves each node as it is.
         type: str
         choices: [keep, present, absent, ""]
         default: keep
@@ -181,7 +196,7 @@ argument_specs:
         type: raw
         default: true
       kernel_modules_agent_labels:
-        description: Whether the agent corrects its Node's ready labels, with the kubelet's credential.
+        description: Whether the agent corrects its Node's ready labels, as the kubelet.
         type: raw
         default: true
       kernel_modules_agent_interval:
@@ -191,36 +206,33 @@ argument_specs:
       kernel_modules_agent_kubeconfig:
         description: The kubelet's kubeconfig on the node. By default that of kubeadm, k3s or RKE2.
         type: str
-      kernel_modules_metrics_dir:
+      kernel_modules_state:
         description: >-
-          The folder of node_exporter's textfile collector, in which the node keeps Prometheus metrics.
-          Blank leaves each node as it is, and V(absent) turns them off.
+          V(absent) removes the drivers and their plugins. V(previous) goes back to the builds that ran before.
         type: str
-      kernel_modules_slice_of:
-        description: A name that all slices of one run share. AWX's need none. V(none) says that a job is whole.
+        choices: [present, absent, previous, ""]
+        default: present
+      kernel_modules_report:
+        description: A C(.json) or C(.html) file on the controller to write the report to.
         type: str
-      kernel_modules_lease_namespace:
-        description: The namespace in which slices and concurrent rollouts meet. Give all of them the same.
-        type: str
-        default: default
-      kernel_modules_lease_duration:
-        description: Seconds of silence after which other runs take this one for dead, from 5 to 3600.
+      kernel_modules_correct_labels:
+        description: Let the playbook C(status) correct the Nodes' labels.
         type: raw
-        default: 60
+        default: false
       kernel_modules_rollout_canaries:
-        description: The number of nodes that take each driver's change alone, before any other.
+        description: How many nodes take each driver's change alone, before any other.
         type: raw
         default: 1
       kernel_modules_rollout_max_unavailable:
-        description: How many nodes may be unavailable at once, for whatever reason; a number or a percentage.
+        description: How many nodes may be unavailable at once for any reason, as a number or a percentage.
         type: raw
         default: 1
       kernel_modules_rollout_max_failures:
-        description: How many nodes may fail before the rollout stops; a number or a percentage.
+        description: How many nodes may fail before the rollout stops, as a number or a percentage.
         type: raw
         default: 0
       kernel_modules_rollout_roll_back:
-        description: When the rollout stops, return the nodes that it has changed to what they ran.
+        description: When the rollout stops, return the changed nodes to what they ran.
         type: raw
         default: false
       kernel_modules_rollout_strategy:
@@ -243,12 +255,25 @@ argument_specs:
         type: raw
         default: 300
       kernel_modules_rollout_ready_timeout:
-        description: Seconds to wait for a Node to be ready, and for its devices to be allocatable.
+        description: Seconds to wait for a Node to be ready and its devices allocatable.
         type: raw
         default: 300
       kernel_modules_rollout_resources:
-        description: The extended resources that each driver's plugin offers, by the driver's name.
+        description: The extended resources that each driver's plugin offers, by driver name.
         type: raw
+      kernel_modules_slice_of:
+        description: >-
+          A name that all slices of one run share. AWX's slices need no name. V(none) means that a job is no slice.
+        type: str
+      kernel_modules_lease_namespace:
+        description: The namespace of the Leases that concurrent runs share.
+        type: str
+        default: default
+      kernel_modules_lease_duration:
+        description: Seconds without a renewal after which other runs take over, from 5 to 3600.
+        type: raw
+        default: 60
+      # End of what `make generate` writes.
   rollout:
     short_description: Change drivers a few nodes at a time, draining each for its turn
     description:

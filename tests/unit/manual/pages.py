@@ -4,6 +4,7 @@ import importlib
 import re
 
 import yaml
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.declarations import options_of
 
 from tests.lab.host import ROOT, call
 
@@ -19,7 +20,7 @@ PLAYBOOKS = {file.stem for file in ROOT.glob("playbooks/*.yml")}
 MODULES = {file.stem for file in ROOT.glob("plugins/modules/*.py")}
 FILTERS = {file.stem for file in ROOT.glob("plugins/filter/*.py")}
 # The playbooks read these, and no role declares them.
-OF_PLAYBOOKS = ("hosts", "kernels", "accelerators", "preflight_push", "preflight_signed")
+OF_PLAYBOOKS = [name for name, option in options_of("kernel_modules").items() if option.playbooks_only]
 VARIABLES = {f"kernel_modules_{name}": {"type": "raw"} for name in OF_PLAYBOOKS}
 VARIABLES |= {name: option for options in ROLES.values() for name, option in options.items()}
 

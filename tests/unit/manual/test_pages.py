@@ -60,7 +60,7 @@ def test_the_names_that_a_file_uses_exist(file):
 def test_the_table_of_variables_has_every_one_with_its_default():
     ours = {name.removeprefix("kernel_modules_"): VARIABLES[name] for name in matching("kernel_modules_*", VARIABLES)}
     listed = set()
-    for names, default, _ in rows(ROOT / "docs/playbooks.md", "Variable"):
+    for names, default, *_ in rows(ROOT / "docs/playbooks.md", "Variable"):
         for pattern in quoted(names):
             found = matching(pattern, ours)
             assert found, pattern

@@ -3,42 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ....module_utils._errors import KmodError
+from ..._models.declarations import CLUSTER, arguments_of, default_of
 
-DEFAULT_API_TIMEOUT = 30
-
-CLUSTER_OPTIONS: dict[str, dict[str, Any]] = {
-    "cluster": {"type": "bool"},
-    "api_timeout": {"type": "float", "default": DEFAULT_API_TIMEOUT},
-    "kubeconfig": {"type": "raw"},
-    "context": {"type": "str"},
-    "host": {"type": "str"},
-    "api_key": {"type": "str", "no_log": True},
-    "username": {"type": "str"},
-    "password": {"type": "str", "no_log": True},
-    "validate_certs": {"type": "bool", "aliases": ["verify_ssl"]},
-    "ca_cert": {"type": "path", "aliases": ["ssl_ca_cert"]},
-    "client_cert": {"type": "path", "aliases": ["cert_file"]},
-    "client_key": {"type": "path", "aliases": ["key_file"], "no_log": False},
-    "proxy": {"type": "str"},
-    "no_proxy": {"type": "str"},
-    "proxy_headers": {
-        "type": "dict",
-        "options": {
-            "proxy_basic_auth": {"type": "str", "no_log": True},
-            "basic_auth": {"type": "str", "no_log": True},
-            "user_agent": {"type": "str"},
-        },
-    },
-    "persist_config": {"type": "bool"},
-    "impersonate_user": {"type": "str"},
-    "impersonate_groups": {"type": "list", "elements": "str"},
-}
-
+CLUSTER_OPTIONS = arguments_of("cluster")
 _OWN = ("cluster", "api_timeout")
 _CREDENTIALS = ("api_key", "username", "password", "client_cert", "client_key")
 _TRUE, _FALSE = ("1", "true", "yes", "on", "y", "t"), ("0", "false", "no", "off", "n", "f")
@@ -48,7 +20,7 @@ _TRUE, _FALSE = ("1", "true", "yes", "on", "y", "t"), ("0", "false", "no", "off"
 class ClusterSettings:
     """It has no repr, since it holds secrets."""
 
-    api_timeout: float = DEFAULT_API_TIMEOUT
+    api_timeout: float = default_of("api_timeout")
     kubeconfig: str | dict[str, Any] | None = None
     context: str = ""
     host: str = ""
@@ -87,15 +59,16 @@ def settings_from(options: Mapping[str, Any], environ: Mapping[str, str]) -> Clu
     return ClusterSettings(**{name: _convert(name, value) for name, value in merged.items()})
 
 
-def _spellings(name: str) -> list[str]:
-    return [name, *CLUSTER_OPTIONS[name].get("aliases", ())]
+def environment_names(name: str, aliases: Sequence[str] = ()) -> list[str]:
+    """The environment variables that an option falls back to, of which the first that is set wins."""
+    return [] if name in _OWN else [f"K8S_AUTH_{spelling.upper()}" for spelling in (name, *aliases)]
 
 
 def _from_options(options: Mapping[str, Any]) -> dict[str, Any]:
     found = {
         name: options[spelling]
-        for name in CLUSTER_OPTIONS
-        for spelling in reversed(_spellings(name))
+        for name, option in CLUSTER.items()
+        for spelling in reversed((name, *option.aliases))
         if not is_blank(options.get(spelling))
     }
     if isinstance(found.get("proxy_headers"), Mapping):
@@ -104,14 +77,11 @@ def _from_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_environment(environ: Mapping[str, str]) -> dict[str, Any]:
-    values: dict[str, Any] = {
-        spelling: environ.get(f"K8S_AUTH_{spelling.upper()}")
-        for name in CLUSTER_OPTIONS
-        for spelling in _spellings(name)
-        if name not in _OWN
-    }
-    headers = CLUSTER_OPTIONS["proxy_headers"]["options"]
-    values["proxy_headers"] = {key: environ.get(f"K8S_AUTH_PROXY_HEADERS_{key.upper()}") for key in headers}
+    def value_of(name: str, aliases: Sequence[str] = ()) -> str | None:
+        return next((environ[one] for one in environment_names(name, aliases) if not is_blank(environ.get(one))), None)
+
+    values: dict[str, Any] = {name: value_of(name, option.aliases) for name, option in CLUSTER.items()}
+    values["proxy_headers"] = {key: value_of(f"proxy_headers_{key}") for key in CLUSTER["proxy_headers"].options or ()}
     return _from_options(values)
 
 
@@ -131,7 +101,7 @@ def _still_relevant(inherited: dict[str, Any], given: dict[str, Any]) -> dict[st
 
 
 def _convert(name: str, value: Any) -> Any:
-    kind = CLUSTER_OPTIONS[name]["type"]
+    kind = CLUSTER[name].type
     if kind == "bool":
         word = str(value).strip().lower()
         if word not in _TRUE + _FALSE:

@@ -18,13 +18,6 @@ from .link import Link
 from .options import Options
 
 _SHORTEST, _LONGEST = 10, 86400
-AGENT_OPTIONS: dict[str, dict[str, Any]] = {
-    "agent": {"type": "str", "choices": ["keep", "present", "absent"], "default": "keep"},
-    "agent_repair": {"type": "bool", "default": True},
-    "agent_labels": {"type": "bool", "default": True},
-    "agent_interval": {"type": "int", "default": 300},
-    "agent_kubeconfig": {"type": "str"},
-}
 
 
 def requested_agent(arguments: Mapping[str, Any], host: str) -> Agent | None:

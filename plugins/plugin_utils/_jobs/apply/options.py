@@ -8,11 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ....module_utils._errors import KmodError
-from ....module_utils._kernel.node import DEFAULT_TIMEOUT
 from ....module_utils._plan.plan import Policy
-from ....module_utils._store.model import DEFAULT_FIRMWARE_FOLDER
 from ....module_utils._store.state import Agent
-from ..._cluster import DEFAULT_LABEL_PREFIX
+from ..._models.declarations import default_of
 from ..._models.progress import Say, silent
 
 # The kernel keeps firmware_class.path in 256 bytes.
@@ -34,25 +32,25 @@ def _is_below_root(path: str) -> bool:
 class Options:
     host: str
     node_name: str = ""
-    state: str = "present"  # or absent, previous, query
+    state: str = default_of("state")
     check_mode: bool = False
-    prune: bool = False
-    unmapped: str = "fail"
+    prune: bool = default_of("prune")
+    unmapped: str = default_of("unmapped")
     node_labels: dict[str, str] = field(default_factory=dict)
-    activate: str = "live"
-    reboot: bool = False
-    reboot_timeout: int = 600
-    reconnect_timeout: int = 120
-    timeout: int = DEFAULT_TIMEOUT
-    retry_failed: bool = False
-    refresh: bool = False
-    pull: str = "controller"  # or node
+    activate: str = default_of("activate")
+    reboot: bool = default_of("reboot")
+    reboot_timeout: int = default_of("reboot_timeout")
+    reconnect_timeout: int = default_of("reconnect_timeout")
+    timeout: int = default_of("timeout")
+    retry_failed: bool = default_of("retry_failed")
+    refresh: bool = default_of("refresh")
+    pull: str = default_of("pull")
     pull_ahead: bool = False  # this check comes before a real change, so the node may fetch its images
-    firmware_path: str = DEFAULT_FIRMWARE_FOLDER
-    set_firmware_class_path: bool = False
-    paused: bool = False
-    label_prefix: str = DEFAULT_LABEL_PREFIX
-    plugin_timeout: int = 120
+    firmware_path: str = default_of("firmware_path")
+    set_firmware_class_path: bool = default_of("set_firmware_class_path")
+    paused: bool = default_of("paused")
+    label_prefix: str = default_of("label_prefix")
+    plugin_timeout: int = default_of("plugin_timeout")
     agent: Agent | None = None  # None leaves it as it is
     metrics_dir: str = ""  # blank leaves it as it is, and "absent" turns metrics off
     say: Say = silent

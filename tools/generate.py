@@ -1,0 +1,182 @@
+"""Writes the files that follow from plugins/plugin_utils/_models/declarations.py. `make generate` runs it."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api.options import environment_names
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import declarations
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.option import Option, Role
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.read.native import json_schema
+
+ROOT = Path(__file__).resolve().parents[1]
+MAIN: Role = "kernel_modules"
+NOTICE = "`make generate` writes this from plugins/plugin_utils/_models/declarations.py."
+BEGIN, END = "Begin of what `make generate` writes.", "End of what `make generate` writes."
+WIDTH = 120
+# In the other roles only the action checks a choice, after it has stripped white space.
+SPECS_WITH_CHOICES = (MAIN, "device_plugins")
+# Forms and templates give text for any type.
+JSON_TYPES = {"bool": ["boolean", "integer"], "int": ["number"], "float": ["number"], "dict": ["object"]}
+TEMPLATE = {"type": "string", "pattern": r"\{[{%]"}
+
+
+def generated() -> Iterator[tuple[Path, str]]:
+    """Each file, with the text that it should have."""
+    for role in declarations.ROLES:
+        yield ROOT / f"roles/{role}/defaults/main.yml", role_defaults(role)
+        yield with_section(f"roles/{role}/meta/argument_specs.yml", role_spec(role))
+    yield with_section("roles/device_plugins/vars/main.yml", device_plugin_options())
+    yield ROOT / "plugins/doc_fragments/options.py", doc_fragments()
+    yield ROOT / "schemas/kernel_modules.json", json.dumps(schema(), indent=2) + "\n"
+    yield with_section("docs/playbooks.md", manual_table())
+
+
+def with_section(name: str, lines: Iterable[str]) -> tuple[Path, str]:
+    """The file with these lines between its two markers, indented as the markers are."""
+    text = (ROOT / name).read_text()
+    found = re.search(rf"(?m)^( *).*{re.escape(BEGIN)}.*\n((?:.*\n)*?).*{re.escape(END)}", text)
+    if not found:
+        raise SystemExit(f"{name}: it lacks the comments '{BEGIN}' and '{END}'")
+    section = textwrap.indent("\n".join(lines) + "\n", found[1])
+    return ROOT / name, text[: found.start(2)] + section + text[found.end(2) :]
+
+
+def variables_of(role: Role) -> dict[str, Option]:
+    options = declarations.options_of(role).values()
+    return {f"{role}_{one.variable}": one for one in options if not (role == MAIN and one.playbooks_only)}
+
+
+def default_in(role: Role, option: Option) -> Any:
+    blank = {"dict": {}, "list": []}.get(option.type, "")
+    value = next(one for one in (option.role_default, option.default, blank) if one is not None)
+    if role == MAIN or MAIN not in (option.roles or ()):
+        return value
+    fallback = value.strip("{} ") if is_template(value) else json.dumps(value).replace('"', "'")
+    return f"{{{{ {MAIN}_{option.variable} | default({fallback}) }}}}"
+
+
+def is_template(value: object) -> bool:
+    return isinstance(value, str) and "{{" in value
+
+
+def role_defaults(role: Role) -> str:
+    lines = [f"{name}: {as_yaml(default_in(role, option))}" for name, option in variables_of(role).items()]
+    return "\n".join(["---", f"# {NOTICE}", f"# ansible-doc -t role baremetal.kmod.{role} describes them.", *lines, ""])
+
+
+def role_spec(role: Role) -> Iterator[str]:
+    """A form sends a blank for any answer, and Ansible's bool, int and dict refuse one. So those types are raw here."""
+    for name, option in variables_of(role).items():
+        entry: dict[str, Any] = {"description": description_in(role, option)}
+        entry["type"] = "str" if option.type in ("str", "path") else "raw"
+        if option.choices and role in SPECS_WITH_CHOICES:
+            entry["choices"] = [*option.choices, ""]
+        if option.default is not None and not is_template(default_in(role, option)):
+            entry["default"] = option.default
+        if option.no_log:
+            entry["no_log"] = True
+        yield from yaml_lines({name: entry}, WIDTH - 6)
+
+
+def description_in(role: Role, option: Option) -> str:
+    """Where it names another option, it names the role's variable instead."""
+    options = declarations.options_of(role)
+
+    def renamed(found: re.Match[str]) -> str:
+        return f"C({role}_{options[found[1]].variable})" if found[1] in options else f"C({found[1]})"
+
+    return re.sub(r"\bO\((\w+)\)", renamed, option.description)
+
+
+def device_plugin_options() -> Iterator[str]:
+    """The file itself sets `state` and `timeout`, since the kernel_modules role can override them."""
+    for name, option in declarations.options_of("device_plugins").items():
+        if name not in ("state", "timeout"):
+            yield f'{name}: "{{{{ device_plugins_{option.variable} }}}}"'
+
+
+def doc_fragments() -> str:
+    lines = [f'"""{NOTICE}"""', "", "", "class ModuleDocFragment:"]
+    for name, options in declarations.MODULE_GROUPS.items():
+        fragment: dict[str, Any] = {"options": documented(options, in_environment=name == "cluster")}
+        if name == "cluster":
+            fragment["requirements"] = ["kubernetes 29 or newer on the controller if a cluster is used"]
+        lines += [f'    {name.upper()} = r"""', *yaml_lines(fragment, WIDTH), '"""', ""]
+    return "\n".join(lines)
+
+
+def documented(options: Mapping[str, Option], in_environment: bool, parent: str = "") -> dict[str, Any]:
+    found = {}
+    for name, option in options.items():
+        entry = {"description": option.description, **option.argument()}
+        if option.options:
+            entry["suboptions"] = documented(option.options, in_environment, f"{name}_")
+        elif in_environment and (names := environment_names(parent + name, option.aliases)):
+            entry["description"] += f" Falls back to {' or '.join(f'E({one})' for one in names)}."
+        found[name] = {key: value for key, value in entry.items() if key not in ("no_log", "options")}
+    return found
+
+
+def schema() -> dict[str, Any]:
+    """The parser of the input describes the drivers' own fields."""
+    whole = json_schema()
+    for role in declarations.ROLES:
+        for option in declarations.options_of(role).values():
+            entry: dict[str, Any] = {"description": as_markdown(description_in(role, option))}
+            if option.choices:
+                entry["anyOf"] = [{"enum": [*option.choices, "", None]}, TEMPLATE]
+            elif option.type in JSON_TYPES:
+                entry["type"] = [*JSON_TYPES[option.type], "string", "null"]
+            whole["properties"].setdefault(f"{role}_{option.variable}", entry)
+    return whole
+
+
+def manual_table() -> Iterator[str]:
+    yield from ("", "| Variable | Default | Meaning | More |", "|---|---|---|---|")
+    for option in declarations.options_of(MAIN).values():
+        default = "" if option.default is None else f"`{as_yaml(option.default)}`"
+        meaning = as_markdown(description_in(MAIN, option)).replace(f"`{MAIN}_", "`")
+        link = option.page and f"[{title_of(option.page)}]({option.page})"
+        yield f"| `{option.variable}` | {default} | {meaning} | {link} |".replace("|  |", "| |")
+    yield ""
+
+
+def title_of(page: str) -> str:
+    return (ROOT / "docs" / page.partition("#")[0]).read_text().partition("\n")[0].removeprefix("# ")
+
+
+def as_markdown(description: str) -> str:
+    return re.sub(r"\b[CEMOV]\(([^)]*)\)", r"`\1`", description)
+
+
+def yaml_lines(mapping: Mapping[str, Any], width: int) -> Iterator[str]:
+    """In the style that yamllint and ansible-lint want, which PyYAML does not write."""
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            yield f"{key}:"
+            yield from (f"  {line}" for line in yaml_lines(value, width - 2))
+        elif len(line := f"{key}: {as_yaml(value)}") <= width:
+            yield line
+        else:
+            yield f"{key}: >-"
+            parts = textwrap.wrap(value, width - 2, break_long_words=False, break_on_hyphens=False)
+            yield from (f"  {part}" for part in parts)
+
+
+def as_yaml(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    needs_no_quotes = isinstance(value, str) and yaml.safe_dump([value], width=len(value) + WIDTH) == f"- {value}\n"
+    return str(value) if needs_no_quotes else json.dumps(value)
+
+
+if __name__ == "__main__":
+    for path, text in list(generated()):
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+            print(f"Wrote {path.relative_to(ROOT)}")
