@@ -25,7 +25,7 @@ from .cache import Cache, default_folder
 from .errors import DamagedCacheError, ImageNotFoundError, UnansweredError
 from .folder import Folder
 from .layers import Layer, Stack
-from .local import is_local, open_local
+from .local import open_local
 from .pulling import REMEMBER_SECONDS, Puller
 from .registries import Credentials, Registries
 from .signature_policy import SignaturePolicy
@@ -117,7 +117,7 @@ class Images:
             raise KmodError(f"{record['text']}. That is kept for an hour; `kernel_modules_refresh: true` asks again")
 
     def _open(self, source: Source, machine: str, credentials: Credentials | None, optional: bool) -> Folder | Stack:
-        if is_local(source):
+        if source.is_local:
             return open_local(self._puller, source, machine)
         layers = self._puller.from_registry(source, machine, credentials, optional)
         return Stack([Layer(self._cache, blob) for blob in layers])

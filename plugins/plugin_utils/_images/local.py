@@ -14,12 +14,7 @@ from .folder import Folder, stamp
 from .layers import Archive, Layer, Stack
 from .pulling import Puller
 
-_TRANSPORTS = ("oci:/", "oci-archive:", "docker-archive:")  # oci:1 would be a registry image
 _DOCKER_MEMBER = re.compile(r"repositories|oci-layout|(sha256:)?[0-9a-f]{64}(\.json)?")
-
-
-def is_local(source: Source) -> bool:
-    return not source.image or source.image.startswith(_TRANSPORTS)
 
 
 def open_local(puller: Puller, source: Source, machine: str) -> Folder | Stack:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...module_utils._errors import KmodError
+from .._models.references import parse_reference, reference_fault
 from .._models.source import RegistryTLS
 from .._models.text import Read
 from . import access, skopeo
@@ -19,10 +19,6 @@ from .skopeo import Fault, SkopeoError
 
 Credentials = Callable[[], bytes | None]
 _T = TypeVar("_T")
-
-_REFERENCE = re.compile(
-    r"(?P<repository>[\w\[][\w.:\[\]/-]*?)(?P<tag>:\w[\w.-]{0,127})?(?P<digest>@sha256:[0-9a-f]{64})?", re.ASCII
-)
 
 
 @dataclass(frozen=True)
@@ -115,14 +111,12 @@ class Registries:
 
 def split_reference(image: str) -> tuple[str, str]:
     """The repository, and the reference for skopeo, which takes a tag or a digest but not both."""
-    match = _REFERENCE.fullmatch(image.removeprefix("docker://"))
-    if "@sha512:" in image:
+    if fault := reference_fault(image):
+        raise KmodError(f"it is not an image reference: it {fault}")
+    repository, tag, digest = parse_reference(image)
+    if digest and digest.startswith("sha512:"):
         raise KmodError("the controller fetches no image by a sha512 digest; name its tag or its sha256 digest")
-    if match is None:
-        raise KmodError("it is not an image reference; expected REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST")
-    if not (match["digest"] or match["tag"]):
-        raise KmodError("an image needs a tag or a digest")
-    return match["repository"], match["repository"] + (match["digest"] or match["tag"])
+    return repository, f"{repository}@{digest}" if digest else f"{repository}:{tag}"
 
 
 def _location(folder: Path) -> str:

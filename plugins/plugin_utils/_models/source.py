@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .references import parse_reference, split_archive
+
 
 @dataclass(frozen=True)
 class RegistryTLS:
@@ -24,3 +26,12 @@ class Source:
 
     def __str__(self) -> str:
         return self.image or self.path or ""
+
+    @property
+    def is_local(self) -> bool:
+        """On the controller's disk, and not in a registry."""
+        return not self.image or split_archive(self.image) is not None
+
+    @property
+    def has_digest(self) -> bool:
+        return bool(parse_reference(self.image or "").digest)

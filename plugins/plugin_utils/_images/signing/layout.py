@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import gzip
-import hashlib
 import io
-import json
-import re
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from ....module_utils._errors import KmodError
 from ....module_utils._kernel.names import name_of_file
@@ -19,15 +14,12 @@ from ....module_utils._payloads import limits
 from ....module_utils._payloads.selection import listed, select
 from ....module_utils._payloads.tree import EntryKind, PayloadRequest, TreeEntry, TreePath, resolve
 from ....module_utils._store.model import Blob
+from .. import layouts
 from ..cache import Cache
 from ..layers import Layer, Stack
 from ..streams import chunks
 from . import globs, modules
 
-Document = dict[str, Any]
-
-_OCI_LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
-_DOCKER_LAYER = "application/vnd.docker.image.rootfs.diff.tar.gzip"
 _HISTORY = {"created_by": "baremetal.kmod: sign kernel modules"}
 
 
@@ -35,9 +27,8 @@ def sign_layout(
     source: Path, target: Path, patterns: Sequence[str], dir_name: str, kernel: str, make_message: modules.MakeMessage
 ) -> list[str]:
     """Returns the paths that it signed: without patterns, the kernel's every module. `index.json` is written last."""
-    entry, manifest, config = _read_image(source)
-    blobs = target / "blobs/sha256"
-    blobs.mkdir(parents=True, exist_ok=True)
+    entry, manifest, config = layouts.read_image(source)
+    (target / "blobs/sha256").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target) as scratch, (cache := Cache(Path(scratch))).opened():
         layers = [_take(cache, source, layer) for layer in manifest["layers"]]
         stack = Stack([Layer(cache, blob) for blob in layers])
@@ -45,54 +36,18 @@ def sign_layout(
         for path, node in files.items():
             limits.check_file(path, node.size)
         contents = zip(files, stack.fetch(list(files.values())), strict=True)
-        added, diff_id = _pack(cache, _signed(cache, contents, make_message))
-
-        config["rootfs"]["diff_ids"].append(diff_id)
+        tar = _pack(cache, _signed(cache, contents, make_message))
         # History that does not count every layer is refused by some runtimes, and none at all by none.
         if config.get("history"):
             config["history"].append(_HISTORY | ({"created": config["created"]} if "created" in config else {}))
-        kind = _DOCKER_LAYER if "docker" in entry.get("mediaType", "") else _OCI_LAYER
-        manifest["layers"].append(_described({"mediaType": kind}, added))
-        config_blob = cache.put([_encoded(config)])
-        manifest["config"] = _described(manifest["config"], config_blob)
-        manifest_blob = cache.put([_encoded(manifest)])
-        for blob in {*layers, added, config_blob, manifest_blob}:
-            cache.path(blob).replace(blobs / blob.digest)
-    (target / "oci-layout").write_bytes(_encoded({"imageLayoutVersion": "1.0.0"}))
-    (target / "index.json").write_bytes(_encoded({"schemaVersion": 2, "manifests": [_described(entry, manifest_blob)]}))
+        for blob in set(layers):
+            cache.path(blob).replace(layouts.blob_path(target, {"digest": f"sha256:{blob.digest}"}))
+        layouts.write_image(target, entry, manifest, config, tar)
     return list(files)
 
 
-def _read_image(source: Path) -> tuple[Document, Document, Document]:
-    """The index's entry, the manifest and the configuration."""
-    try:
-        manifest = json.loads((source / "index.json").read_bytes())
-        entry: Document = {}
-        for __ in range(3):
-            if "manifests" in manifest:
-                if len(manifest["manifests"]) != 1:
-                    raise KmodError(f"it holds {len(manifest['manifests'])} images, and one is signed at a time")
-                (inner,) = manifest["manifests"]
-                entry = inner | ({"annotations": entry["annotations"]} if "annotations" in entry else {})
-                manifest = json.loads(_blob_path(source, entry).read_bytes())
-        config = json.loads(_blob_path(source, manifest["config"]).read_bytes())
-        if len(config["rootfs"]["diff_ids"]) != len(manifest["layers"]):
-            raise KmodError("it is damaged: its configuration and its manifest count their layers differently")
-        for layer in manifest["layers"]:
-            _blob_path(source, layer).stat()
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise KmodError(f"it is not a whole OCI image ({type(error).__name__}: {error})") from None
-    return entry, manifest, config
-
-
-def _blob_path(layout: Path, descriptor: Document) -> Path:
-    if not re.fullmatch(r"sha256:[0-9a-f]{64}", descriptor["digest"]):
-        raise ValueError("a digest is not SHA-256")
-    return layout / "blobs" / str(descriptor["digest"]).replace(":", "/")
-
-
-def _take(cache: Cache, source: Path, descriptor: Document) -> Blob:
-    with _blob_path(source, descriptor).open("rb") as file:
+def _take(cache: Cache, source: Path, descriptor: layouts.Document) -> Blob:
+    with layouts.blob_path(source, descriptor).open("rb") as file:
         blob = cache.put(chunks(file))
     if descriptor["digest"] != f"sha256:{blob.digest}":
         raise KmodError(f"its layer {descriptor['digest'][:19]} is damaged")
@@ -139,27 +94,12 @@ def _signed(
             raise KmodError(f"{path}: {error}") from None
 
 
-def _pack(cache: Cache, files: Iterable[tuple[str, bytes]]) -> tuple[Blob, str]:
-    """A layer with no time or owner in it, and the digest of its tar."""
-    plain, packed = (cache.scratch() / name for name in ("tar", "gz"))
+def _pack(cache: Cache, files: Iterable[tuple[str, bytes]]) -> Path:
+    """A tar with no time or owner in it."""
+    plain = cache.scratch() / "tar"
     with tarfile.open(plain, "w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
         for path, content in files:
             member = tarfile.TarInfo(path.lstrip("/"))
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
-    digest = hashlib.sha256()
-    with plain.open("rb") as tar, packed.open("wb") as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as stream:
-        for chunk in chunks(tar):
-            digest.update(chunk)
-            stream.write(chunk)
-    with packed.open("rb") as result:
-        return cache.put(chunks(result)), f"sha256:{digest.hexdigest()}"
-
-
-def _described(descriptor: Document, blob: Blob) -> Document:
-    kept = {name: value for name, value in descriptor.items() if name not in ("data", "urls")}
-    return kept | {"digest": f"sha256:{blob.digest}", "size": blob.size}
-
-
-def _encoded(document: Document) -> bytes:
-    return json.dumps(document, separators=(",", ":")).encode()
+    return plain

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ....module_utils._codec import fingerprint
 from ..._cluster.api.client import Object
+from ..._models.references import parse_reference
 from ..._spec.accelerators.images import version
 from ..._spec.accelerators.model import Accelerator, HostPath, Init, Plugin, shortened
 from ..._spec.fields.model import Container, Driver
-from ..._spec.fields.references import tag_of
 from ..workloads.manifests import VendorPlugin
 
 CONFIG_DIGEST = "baremetal.kmod/provisioning"
@@ -70,7 +70,7 @@ def account(name: str, namespace: str, group: str, resources: Sequence[str], ver
 
 
 def _arguments(entry: Accelerator) -> Iterator[str]:
-    runs = version(tag_of(entry.image))
+    runs = version(parse_reference(entry.image).tag)
     for option in entry.family.options:
         value = entry.values[option.name]
         unwanted = value is None or value is False or (option.needs and not entry.values[option.needs])

@@ -13,7 +13,6 @@ from ....module_utils._store.state import Build
 from ... import _spec
 from ..._images import ImageNotFoundError
 from ..._images.errors import UnansweredError
-from ..._images.local import is_local
 from ..._models.source import Source
 from ..build import ImageBuilder, Made
 from ..build.inputs import trigger_of
@@ -156,7 +155,7 @@ class Provision:
     @property
     def _remote(self) -> bool:
         bundle = self.supply.images.bundle
-        return not is_local(self.source) and not (bundle and bundle.member(self.driver.key))
+        return not self.source.is_local and not (bundle and bundle.member(self.driver.key))
 
     @property
     def _by_node(self) -> bool:

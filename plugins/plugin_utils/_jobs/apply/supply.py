@@ -18,7 +18,6 @@ from ....module_utils._store.model import Blob, Payload
 from ....module_utils._store.state import Build
 from ... import _spec
 from ..._images import Images
-from ..._images.local import is_local
 from ..._models.progress import reporting_progress
 from ..._models.source import Source
 from .link import Link, UnreachableError
@@ -63,7 +62,7 @@ class Supply:
         member = bundle.member(driver.key) if bundle else None
         if bundle and member and (kit := member.kit(kernel, self.observed.machine)):
             return bundle.payload(kit)
-        if stored or (driver.pull or self.options.pull) != "node" or is_local(source):
+        if stored or (driver.pull or self.options.pull) != "node" or source.is_local:
             return stored
         policy = "Always" if self.options.refresh and source.pull_policy != "Never" else source.pull_policy
         order = Pull(str(source), policy, source.dir_name, kernel, tuple(modules), source.firmware)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from ....module_utils._errors import KmodError
 from ..._cluster import Client
-from ..._images.building import PACKED, RESULT, SCRIPT, SECRET_PARTS, BuildRequest, layouts
+from ..._images import layouts
+from ..._images.building import PACKED, RESULT, SCRIPT, SECRET_PARTS, BuildRequest
 from ..._images.cache import Cache
 from ..._models.secret_files import removed_afterwards
 from .in_cluster import build_as_job

@@ -15,9 +15,8 @@ from ... import _cluster, _spec
 from ..._cluster.coordination import leases
 from ..._images import ImageNotFoundError, Images
 from ..._images.cache import Cache, opened
-from ..._images.local import is_local
+from ..._models.references import split_archive
 from ..._models.waiting import InterruptError
-from ..._spec.fields.references import split_archive
 from ..data_objects import DataObjects
 from .inputs import ImageInputs
 from .known_images import KnownImages, stake
@@ -66,7 +65,7 @@ class ImageBuilder:
         recipe = self._recipe(driver, kernel, machine)
         if recipe is None:
             return Made("", Done.IN_TREE)
-        if is_local(recipe.source):
+        if recipe.source.is_local:
             return self._on_disk(recipe)
         inputs, doubt = self.inputs_of(driver, kernel, machine)
         with opened(self._cache, self._run):
@@ -159,7 +158,7 @@ class ImageBuilder:
     def _reason(self, recipe: ImageInputs, tag: Tag, memory: KnownImages, inputs: str) -> str:
         """Why the image has to be made; empty if it does not."""
         image, marks = str(recipe.source), tag.marks
-        able = recipe.makes and not self.settings.managed and "@" not in image
+        able = recipe.makes and not self.settings.managed and not recipe.source.has_digest
         if not tag.serves:
             lack = f"it has no image for {recipe.machine}" if tag.digest else "no such image"
             if not able:
@@ -171,7 +170,13 @@ class ImageBuilder:
                     f"{image}: {lack}, and someone else pushed it, so it is left alone. Use another tag"
                 )
             return f"it has no image for {recipe.machine}" if tag.digest else "it does not exist"
-        if self.settings.managed and recipe.makes and "@" not in image and marks and marks.is_before(recipe.trigger):
+        if (
+            self.settings.managed
+            and recipe.makes
+            and not recipe.source.has_digest
+            and marks
+            and marks.is_before(recipe.trigger)
+        ):
             # Taken now, the old image would pass for the new one for good.
             raise ImageNotFoundError(f"{image}: the hub has not yet made it for the rebuild trigger {recipe.trigger}")
         if not able or (marks and marks.kernel != recipe.kernel):

@@ -14,9 +14,9 @@ from ..._cluster.builds.jobs import BuildJob, JobStatus
 from ..._images.building import SCRIPT, BuildRequest
 from ..._images.registries import split_reference
 from ..._images.skopeo import platform_of
+from ..._models.references import parse_reference
 from ..._models.source import RegistryTLS
 from ..._models.waiting import attempts
-from ..._spec.fields.references import tag_of
 from ..workloads import manifests
 from .inputs import ImageInputs
 from .log import LINES, BuildLog, timed_out
@@ -56,7 +56,7 @@ def build_as_job(
 
 
 def staging_image(image: str, machine: str) -> str:
-    tag, ending = tag_of(image) or "", f"-{platform_of(machine)[0]}-unsigned"
+    tag, ending = parse_reference(image).tag or "", f"-{platform_of(machine)[0]}-unsigned"
     if len(tag + ending) > _LONGEST_TAG:
         tag = f"{tag[: _LONGEST_TAG - len(ending) - 9]}-{fingerprint(tag)[:8]}"
     return f"{split_reference(image)[0]}:{tag}{ending}"

@@ -16,12 +16,12 @@ from ... import _spec
 from ..._cluster import Client
 from ..._cluster.builds import records
 from ..._cluster.module.ownership import Owner
-from ..._images import Images, skopeo
-from ..._images.building import BuildRequest, layouts
+from ..._images import Images, layouts, skopeo
+from ..._images.building import BuildRequest
 from ..._images.errors import UnansweredError
 from ..._images.signature_policy import UNCHECKED
+from ..._models.references import split_archive
 from ..._models.source import Source
-from ..._spec.fields.references import split_archive
 from . import builders, private_files
 from .inputs import ImageInputs
 from .marks import Marks, Tag

@@ -17,8 +17,8 @@ from ....module_utils._runtimes.logins import login_for
 from ... import _spec
 from ..._images import Images
 from ..._images.registries import split_reference
+from ..._models.references import split_archive
 from ..._spec.fields.model import KernelMapping
-from ..._spec.fields.references import split_archive
 from ..._spec.fields.sign import is_token
 from ..._spec.fields.variables import driver_variables, expand
 from ..._spec.schema.files import find_path
@@ -103,9 +103,9 @@ class Validator:
                     login_for(secret, image, f"the Secret {driver.pull_secret}")
         if not recipe.makes or self.settings.managed:
             return
-        if "@" in image or recipe.source.pull_policy == "Never":
+        if recipe.source.has_digest or recipe.source.pull_policy == "Never":
             with self._noted(warnings, driver, _verb(mapping)):
-                why = "that is named by its digest" if "@" in image else "whose pull policy is Never"
+                why = "that is named by its digest" if recipe.source.has_digest else "whose pull policy is Never"
                 raise KmodError(f"`apply` makes no image {why}")
         if sign := recipe.resolved.sign:
             self._check_sign(recipe, sign)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..._models.cluster_node import PAUSED
+from ..._models.references import parse_reference
 from ..fields.names import LABEL_KEY, OBJECT_NAME, SELECTOR
-from ..fields.references import tag_of
 from ..fields.tolerations import TOLERATIONS
 from ..fields.workloads import carried_annotations
 from ..read.intel import PLUGIN_GROUP
@@ -123,7 +123,9 @@ def _vendor_image(spec: Section, name: str, family: Family, defaults: Defaults) 
     except ValueError as error:
         spec.error(name, str(error))
     if image != written:
-        spec.field.child(name).warn(f"{tag_of(written)} is older than the release, so {tag_of(image)} is deployed")
+        spec.field.child(name).warn(
+            f"{parse_reference(written).tag} is older than the release, so {parse_reference(image).tag} is deployed"
+        )
     return mirrored(image, plugin.repository, defaults)
 
 
@@ -136,11 +138,13 @@ def _finished(entry: Accelerator, section: Section, spelling: dict[str, str], de
     if plugin is None:
         return replace(entry, prepare="host")
     image = entry.image or default_image(plugin.image, plugin.repository, plugin.release, defaults)
-    runs = version(tag_of(image))
+    runs = version(parse_reference(image).tag)
     for option in family.options:
         if runs and runs < option.since and entry.values[option.name] != option.default:
             needed = ".".join(map(str, option.since))
-            section.error(spelling[option.name], f"needs release {needed} of the plugin, not {tag_of(image)}")
+            section.error(
+                spelling[option.name], f"needs release {needed} of the plugin, not {parse_reference(image).tag}"
+            )
     init, init_image = plugin.init, entry.init_image
     if init and init.prepares and entry.prepare != "init_image":
         init_image = ""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
+from ..._models.references import parse_reference, split_archive
 from ..fields.names import printable
-from ..fields.references import check_image, split_archive, tag_of
+from ..fields.references import check_image
 from ..schema.problems import shown
 from ..schema.types import Text
 from .model import Defaults
@@ -53,20 +54,21 @@ def mirrored(image: str, repository: str, defaults: Defaults) -> str:
 
 def upgraded(image: str, release: str) -> str:
     """A version below the release becomes the release. A digest, and any other tag, stays."""
-    tag = tag_of(image)
+    repository, tag, digest = parse_reference(image)
     found, wanted = version(tag), version(release)
-    if "@" in image or found is None or wanted is None or found >= wanted:
+    if digest or found is None or wanted is None or found >= wanted:
         return image
-    return f"{image.removesuffix(f':{tag}')}:{release}"
+    return f"{repository}:{release}"
 
 
 def check_vendor_image(image: str, expected: str) -> None:
     """What Intel's operator asks of an image that is past its upgrade. Raises ValueError."""
-    tag, name = tag_of(image), re.split("[:@]", image.partition("@")[0].rpartition("/")[2])[0]
+    repository, tag, digest = parse_reference(image)
+    name = repository.rpartition("/")[2]
     advice = "a native entry takes any image"
     if name != expected:
         raise ValueError(f"the image must be called {expected}, not {shown(name)}; {advice}")
-    if "@" in image and tag:
+    if digest and tag:
         raise ValueError(f"has both a tag and a digest; give one of them, or note that {advice}")
-    if "@" not in image and version(tag) is None:
+    if not digest and version(tag) is None:
         raise ValueError(f"the tag {shown(tag)} is not a version such as 0.36.0; {advice}")

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ....module_utils._store.model import Command
+from ..._models.references import split_archive
 from ..fields.model import Dra, Driver, Loader, Toleration
 from ..fields.policy import POLICY
-from ..fields.references import split_archive
 from ..fields.secrets import LEFT_OUT, without_secrets
 from ..resolve.kernel import Resolved
 from ..schema.problems import Field, Findings

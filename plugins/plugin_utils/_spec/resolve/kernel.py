@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from ....module_utils._errors import KmodError
 from ....module_utils._store.model import Settings
+from ..._models.references import parse_reference, split_archive
 from ..._models.source import RegistryTLS, Source
 from ..fields.mappings import matches
 from ..fields.model import Driver, KernelMapping, Loader
 from ..fields.recipe import Recipe, expand_build
-from ..fields.references import check_image, split_archive, tag_of
+from ..fields.references import check_image
 from ..fields.sign import Sign, expand_sign
 from ..fields.variables import driver_variables, expand
 from ..schema.files import find_path
@@ -78,6 +79,6 @@ def _source(driver: Driver, loader: Loader, mapping: KernelMapping, variables: d
     if archive := split_archive(image):
         transport, path, reference = archive
         return replace(source, image=f"{transport}:{find_path(path, driver.search)}{reference}")
-    if tag_of(image) == "latest":
+    if parse_reference(image).tag == "latest":
         source = replace(source, pull_policy=loader.pull_policy or "Always")
     return replace(source, image=image)

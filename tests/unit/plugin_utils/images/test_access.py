@@ -41,7 +41,7 @@ def test_a_ca_file_without_a_certificate_is_named(tmp_path, content):
 @pytest.mark.parametrize("image", ["127.0.0.1:1/nic", "--help", "127.0.0.1:1/a b:1", "127.0.0.1:1/a@sha256:12"])
 def test_a_bad_reference_never_reaches_skopeo(images, monkeypatch, image):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(KmodError, match=r"needs a tag or a digest|not an image reference"):
+    with pytest.raises(KmodError, match="not an image reference"):
         images.payload(Source(image=image), "6.1", "x86_64", ["nic"])
 
 
