@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..module_utils._codec import encode
-from ..plugin_utils._ansible.build import workshop_for
+from ..plugin_utils._ansible.build import image_builder_for
 from ..plugin_utils._ansible.drivers import DriverAction
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._jobs.apply.job import apply
@@ -16,7 +16,7 @@ from ..plugin_utils._jobs.apply.job import apply
 class ActionModule(DriverAction):
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         options, spec, images = self.options(arguments), self.load_spec(arguments), self.images(arguments)
-        image_builder = workshop_for(self, arguments, spec, images)
+        image_builder = image_builder_for(self, arguments, spec, images)
         with contextlib.closing(AnsibleLink(self)) as link:
             outcome, predicted = apply(
                 spec, options, link, images, partial(self.connect, arguments), image_builder=image_builder

@@ -11,7 +11,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils._ansible.action import Action
-from ..plugin_utils._ansible.build import targets_for, workshop_for
+from ..plugin_utils._ansible.build import image_builder_for, targets_for
 from ..plugin_utils._ansible.bundles import work_folder
 from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.bundle.job import Gatherer, write_bundles
@@ -35,7 +35,7 @@ class ActionModule(Action):
         if not arguments["dest"]:
             raise KmodError("set kernel_modules_bundle to the file to write")
         spec, connect = self.load_spec(arguments), functools.cache(functools.partial(self.connect, arguments))
-        image_builder = workshop_for(self, arguments, spec, connect=connect)
+        image_builder = image_builder_for(self, arguments, spec, connect=connect)
         gatherer = Gatherer(spec, image_builder, arguments["unmapped"])
         path = Path(os.path.realpath(self.search[0] / arguments["dest"]))
         gatherer.gather(targets_for(self, arguments, spec), path, str(self.variables["inventory_hostname"]), parts)
@@ -45,7 +45,7 @@ class ActionModule(Action):
     def _write(self, parts: Path) -> dict[str, Any]:
         if not parts.is_dir():
             raise KmodError("no host of this play has gathered anything")
-        written = write_bundles(parts, work_folder(), bool(self._task.check_mode))
+        written = write_bundles(parts, work_folder(), self.check_mode)
         for one in written:
             title = f"{one.sha256}  {one.path}" if one.sha256 else f"{one.path} would be written"
             Display().display("\n  ".join((title, *one.contents)))
@@ -53,7 +53,7 @@ class ActionModule(Action):
         return {
             "changed": any(one.changed for one in written),
             "bundles": bundles,
-            **as_stats({"job": "bundle", "check_mode": bool(self._task.check_mode), "bundles": bundles}),
+            **as_stats({"job": "bundle", "check_mode": self.check_mode, "bundles": bundles}),
             "warnings": [line for one in written for line in one.warnings],
-            **({"diff": [{"prepared": one.difference} for one in written]} if self._task.diff else {}),
+            **({"diff": [{"prepared": one.difference} for one in written]} if self.diff_mode else {}),
         }

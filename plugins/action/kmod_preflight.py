@@ -12,7 +12,7 @@ from ..module_utils._commands.converge import plan_as_diff
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _spec
 from ..plugin_utils._ansible.action import Action
-from ..plugin_utils._ansible.build import workshop_for
+from ..plugin_utils._ansible.build import image_builder_for
 from ..plugin_utils._ansible.hub import on_spoke
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.surveys import given_kernels, labels_as_text
@@ -38,7 +38,7 @@ class ActionModule(Action):
             raise KmodError(_NO_KERNELS)
         spec = on_spoke(spec, arguments, anywhere=listed)
         demands = Demands(arguments["preflight_push"], arguments["preflight_signed"], arguments["unmapped"] == "skip")
-        preflight, findings = Preflight(spec, workshop_for(self, arguments, spec), demands), HostPreflight()
+        preflight, findings = Preflight(spec, image_builder_for(self, arguments, spec), demands), HostPreflight()
         with contextlib.closing(AnsibleLink(self)) as link:
             if listed:
                 findings = preflight.of_kernels(kernels)
@@ -48,7 +48,7 @@ class ActionModule(Action):
         warnings = (*spec.warnings, *findings.warnings)
         outcome = replace(self._blank, kernel=findings.kernel, architecture=findings.architecture, warnings=warnings)
         result = {**link.extras, **self._result(outcome, findings), "changed": bool(findings.steps)}
-        return {**result, "diff": plan_as_diff(findings.steps)} if self._task.diff and findings.steps else result
+        return {**result, "diff": plan_as_diff(findings.steps)} if self.diff_mode and findings.steps else result
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         """The host fails once the report is written."""

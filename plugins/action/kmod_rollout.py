@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from ..module_utils._codec import encode, fingerprint
 from ..module_utils._errors import KmodError
-from ..plugin_utils._ansible.build import workshop_for
+from ..plugin_utils._ansible.build import image_builder_for
 from ..plugin_utils._ansible.drivers import DriverAction
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.results import plugin_errors
@@ -56,19 +56,19 @@ class ActionModule(DriverAction):
             unfit = self._why_play_is_unfit()
             return {"failed": True, "msg": unfit} if unfit else self._take_part(arguments, None)
         entry = self._board.get(self._place)
-        closes = phase == "finish" and not (self._task.check_mode or entry.outcome.left_alone)
+        closes = phase == "finish" and not (self.check_mode or entry.outcome.left_alone)
         if closes and self._board.is_first_to("close"):
             self._join(arguments).close()
-        obstacles = plugin_errors(self.variables) if phase == "mend" and not self._task.check_mode else []
+        obstacles = plugin_errors(self.variables) if phase == "mend" and not self.check_mode else []
         if obstacles and entry.phase:
             self._join(arguments)
             raise KmodError("\n".join(obstacles))
-        if self._task.check_mode or not entry.is_due(phase):
+        if self.check_mode or not entry.is_due(phase):
             return self._answer(entry.outcome, acted=False) | _foreseen(entry)
         return self._take_part(arguments, entry)
 
     def _why_play_is_unfit(self) -> str:
-        play, variables = self._task.get_play(), self.variables
+        play, variables = self.play, self.variables
         rule = "A rollout surveys every host before it changes one, and sets its own pace"
         if str(play.strategy).endswith(_UNORDERED):
             return f"{rule}, so it cannot run under the {play.strategy} strategy. Give its play `strategy: linear`."
@@ -78,7 +78,7 @@ class ActionModule(DriverAction):
 
     def _join(self, arguments: dict[str, Any]) -> SharedBudget:
         connect = functools.cache(functools.partial(self.connect, arguments))
-        self._budget = SharedBudget(self._board.folder, connect, slicing_of(self), bool(self._task.check_mode))
+        self._budget = SharedBudget(self._board.folder, connect, slicing_of(self), self.check_mode)
         return self._budget
 
     def _take_part(self, arguments: dict[str, Any], entry: HostEntry | None) -> dict[str, Any]:
@@ -96,7 +96,7 @@ class ActionModule(DriverAction):
 
         with contextlib.closing(AnsibleLink(self)) as link:
             images = self.images(arguments)
-            turn = Turn(spec, options, policy, link, images, connect, workshop_for(self, arguments, spec, images))
+            turn = Turn(spec, options, policy, link, images, connect, image_builder_for(self, arguments, spec, images))
             rollout = Rollout(turn, board, budget, publish)
             outcome = rollout.act(arguments["phase"], entry) if entry else rollout.survey(self._place)
         answer = self._answer(outcome, acted=entry is None or outcome.steps != entry.outcome.steps)

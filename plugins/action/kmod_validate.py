@@ -38,14 +38,14 @@ _RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | arguments_of("kernels")
 
 
 class ActionModule(AcceleratorAction):
-    _requires_connection = False
+    REQUIRES_CONNECTION = False
     ARGUMENTS = arguments_of("input", "bundle", "from_variables", "cluster") | {
         "accelerators": {"type": "raw"},
     }
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         given = {"manifests": arguments["manifests"], "list": arguments["accelerators"]}
-        options, problems = self.options_from(self.variables, self._templar, **given), list[_spec.Problem]()
+        options, problems = self.options_from(self.variables, self.templar, **given), list[_spec.Problem]()
         try:
             wanted = self.wanted(options)
         except _spec.SpecError as error:
@@ -72,7 +72,7 @@ class ActionModule(AcceleratorAction):
         """What a run with this host's variables would refuse."""
         findings = Findings()
         run, errors = self._run_options(findings.errors), findings.errors
-        settings = BuildSettings(self.play_path("workshop"), keys=Keys(search=self.search, read=self.read))
+        settings = BuildSettings(self.play_path("images"), keys=Keys(search=self.search, read=self.read))
         with _noted(errors):
             names = {name: (run[name] or "").strip() for name in ("builder", "builder_image")}
             settings = from_arguments(BuildSettings, run, run_folder=settings.run_folder, keys=settings.keys, **names)
@@ -105,11 +105,11 @@ class ActionModule(AcceleratorAction):
                 continue
             options[name], known = option.get("default"), {name: option, **arguments_of("from_variables")}
             try:
-                with_variables(_PREFIX, known, self.variables, self._templar)
+                with_variables(_PREFIX, known, self.variables, self.templar)
             except KmodError:
                 continue
             with _noted(problems):
-                given = with_variables(_PREFIX, known, self.variables, self._templar, self.sources)
+                given = with_variables(_PREFIX, known, self.variables, self.templar, self.sources)
                 checked = ArgumentSpecValidator(known).validate(as_meant(given, known))
                 if checked.error_messages:
                     raise KmodError(f"the kernel_modules_* variables: {'; '.join(checked.error_messages)}")

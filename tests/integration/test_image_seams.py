@@ -148,7 +148,7 @@ def test_an_override_gives_an_unchanged_manifest_a_build_argument_for_each_kerne
     entry = {"name": "nic", "image": "example.com/nic:1", "build": {"dockerfile": "D", "args": {"A": "$1", "B": "b"}}}
     arguments = {"DTK_AUTO": "example.com/toolkit:${KERNEL_FULL_VERSION}", "B": 2}
     (driver,) = _spec.load(None, [entry], {"nic": {"build_args": arguments}}, []).drivers
-    assert _spec.resolve(driver, KERNEL).build.args == {
+    assert _spec.resolve(driver, KERNEL).recipe.args == {
         "A": "$1",
         "B": "2",
         "DTK_AUTO": f"example.com/toolkit:{KERNEL}",
@@ -156,4 +156,4 @@ def test_an_override_gives_an_unchanged_manifest_a_build_argument_for_each_kerne
     with pytest.raises(_spec.SpecError, match=r"build_args\.A: unknown variable KERNEL"):
         _spec.load(None, [entry], {"nic": {"build_args": {"A": "$KERNEL"}}}, [])
     (bundled,) = _spec.load(None, [{**entry, "build": None}], {"nic": {"build_args": arguments}}, []).drivers
-    assert _spec.resolve(bundled, KERNEL).build is None
+    assert _spec.resolve(bundled, KERNEL).recipe is None

@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildTarget
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.job import stock
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.job import build_images
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.bundle.job import Gatherer, write_bundles
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.preflight import Demands, Preflight
 
@@ -93,6 +93,6 @@ def test_preflight_blames_the_registry(yard, proxy, fault, at):
 def test_a_proxy_that_answers_404_to_everything_starts_no_build(yard, proxy):
     proxy.fault, proxy.at = 404, "/v2/"
     image_builder, spec = yard.image_builder(yard.entry(image=f"{proxy.address}/nic:{KERNEL}"))
-    found = stock(image_builder, [BuildTarget(spec.drivers[0], KERNEL, "x86_64")], skip_unmapped=False)
+    found = build_images(image_builder, [BuildTarget(spec.drivers[0], KERNEL, "x86_64")], skip_unmapped=False)
     assert (found.rows[0]["state"], yard.builds) == ("failed", [])
     assert "the registry is unreachable" in found.errors[0]

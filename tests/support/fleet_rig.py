@@ -16,7 +16,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.shari
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.turn import Turn
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.slices import slicing_from
 
-from tests.support.rig import Rig
+from tests.support.rig import Rig, image_builder_in
 
 
 class FleetRig:
@@ -50,7 +50,8 @@ class FleetRig:
 
         def part(phase, place, name):
             spec, chosen, link, images = self._parts(name, entries, options or {})
-            turn = Turn(spec, chosen, RolloutPolicy(**policy), link, images, self.connect)
+            builder = image_builder_in(self.folder, spec, images, self.connect)
+            turn = Turn(spec, chosen, RolloutPolicy(**policy), link, images, self.connect, builder)
             rollout = Rollout(turn, board, budget, publish)
             if phase == "survey":
                 rollout.survey(place)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import uuid
 from pathlib import Path
 
 from ansible_collections.baremetal.kmod.plugins.module_utils import _agent
@@ -10,6 +11,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.job import apply
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.options import Options
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildSettings, ImageBuilder
 
 from tests.support.kofiles import make_ko
 from tests.support.machine import KERNEL, NEXT_KERNEL, Machine
@@ -75,13 +77,19 @@ class Controller:
     def apply(self, *entries, **options):
         spec = _spec.load(None, list(entries), None, [self.folder])
         images = Images(self.folder / "cache")
-        outcome, self.predicted = apply(spec, Options("edge", **options), self.link, images, lambda: None)
+        chosen, builder = Options("edge", **options), image_builder_in(self.folder, spec, images)
+        outcome, self.predicted = apply(spec, chosen, self.link, images, lambda: None, image_builder=builder)
         return outcome
 
     def succeed(self, *entries, **options):
         outcome = self.apply(*entries, **options)
         assert not outcome.failed, outcome.message
         return outcome
+
+
+def image_builder_in(folder, spec, images, connect=lambda: None):
+    """For a run of its own."""
+    return ImageBuilder(spec, images, connect, BuildSettings(Path(folder, f"run-{uuid.uuid4()}")))
 
 
 class Rig(Controller):

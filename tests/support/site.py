@@ -16,6 +16,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import 
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.bundle.job import Gatherer, write_bundles
 
 from tests.support.machine import KERNEL
+from tests.support.rig import image_builder_in
 
 
 def make_bundle(path, *hosts, unmapped="fail", dry=False, policy=None):
@@ -25,7 +26,7 @@ def make_bundle(path, *hosts, unmapped="fail", dry=False, policy=None):
         for number, (given, kernels) in enumerate(hosts):
             spec = given if isinstance(given, _spec.Spec) else _spec.load(None, given, None, [path.parent])
             images = Images(run / "cache", signature_policy=policy)
-            image_builder = ImageBuilder(spec, images, lambda: None, BuildSettings(run / "workshop", dry=dry))
+            image_builder = ImageBuilder(spec, images, lambda: None, BuildSettings(run / "images", dry=dry))
             gatherer = Gatherer(spec, image_builder, unmapped)
             gatherer.gather(listed_targets(spec, kernels), path, f"host{number}", run / "parts")
         (written,) = write_bundles(run / "parts", run / "work", dry)
@@ -43,4 +44,5 @@ def apply_at(rig, bundle=None, manifests=None, entries=None, overrides=None, **o
     rig.machine.commands.clear()
     spec = _spec.load(manifests, entries, overrides, [rig.folder], bundled=as_input(bundle))
     images = Images(rig.folder / "site-cache", bundle=bundle)
-    return apply(spec, Options("edge", **options), rig.link, images, lambda: None)[0]
+    builder = image_builder_in(rig.folder, spec, images)
+    return apply(spec, Options("edge", **options), rig.link, images, lambda: None, image_builder=builder)[0]

@@ -7,6 +7,10 @@ from .._kernel.kofile import ARCHITECTURES, architecture_of
 from .._store.state import Build
 
 
+class VermagicError(KmodError):
+    """A module was built for another kernel release."""
+
+
 def check_fitness(build: Build, kernel: str, machine: str) -> None:
     architecture = architecture_of(machine)
     for name, file in build.payload.modules.items():
@@ -17,7 +21,7 @@ def check_fitness(build: Build, kernel: str, machine: str) -> None:
             )
         # With symbol versions the kernel itself would skip this test, and load a module built for any release.
         if file.vermagic.partition(" ")[0] != kernel and not build.settings.force_vermagic:
-            raise KmodError(
+            raise VermagicError(
                 f"{name} in {build.source} has the vermagic '{file.vermagic}', so it was not built for {kernel}. "
                 "Map this kernel to a build made for it."
             )

@@ -24,7 +24,7 @@ from .link import AnsibleLink
 from .surveys import given_kernels, labels_as_text
 
 
-def workshop_for(
+def image_builder_for(
     action: Action,
     arguments: dict[str, Any],
     spec: _spec.Spec,
@@ -33,13 +33,13 @@ def workshop_for(
 ) -> ImageBuilder:
     """`arguments` has the groups building, images and cluster. Check mode and a query build nothing."""
     key, cert, passphrase = (arguments[f"signing_{name}"] for name in ("key", "cert", "passphrase"))
-    run_folder = action.play_path("workshop")
+    run_folder = action.play_path("images")
     settings = from_arguments(
         BuildSettings,
         arguments,
         run_folder=run_folder,
         call=action.call,
-        dry=bool(action._task.check_mode) or arguments.get("state") == "query",
+        dry=action.check_mode or arguments.get("state") == "query",
         builder=arguments["builder"].strip(),
         builder_image=(arguments["builder_image"] or "").strip(),
         keys=Keys(key, cert, passphrase, action.search, action.read, run_folder=run_folder / "tokens"),
@@ -57,7 +57,7 @@ def targets_for(action: Action, arguments: dict[str, Any], spec: _spec.Spec) -> 
     """
     if kernels := given_kernels(arguments["kernels"]):
         return listed_targets(on_spoke(spec, arguments, anywhere=True), kernels)
-    host = str(action._task.delegate_to or action.variables["inventory_hostname"])
+    host = str(action.task.delegate_to or action.variables["inventory_hostname"])
     if not action.variables["groups"].get("all"):
         raise KmodError("there are no kernels to work for: give an inventory, or kernel_modules_kernels")
     if (spec := on_spoke(spec, arguments)).spoke and not spec.drivers:

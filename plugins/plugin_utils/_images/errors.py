@@ -1,10 +1,15 @@
 """The failures that callers tell apart."""
 
 from ...module_utils._errors import KmodError
+from ...module_utils._payloads.tree import NotInImageError
 
 
 class ImageNotFoundError(KmodError):
     """The tag or path does not exist."""
+
+
+class OtherKernelError(NotInImageError):
+    """The image's modules were built for another kernel than the one asked for."""
 
 
 class DamagedCacheError(KmodError):

@@ -1,4 +1,4 @@
-"""The image layer's one door."""
+"""Reads payloads from images, archives and folders, through the cache."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .._models.source import Source
 from .._models.text import Read
 from .bundle import Bundle
 from .cache import Cache, default_folder
-from .errors import DamagedCacheError, ImageNotFoundError, UnansweredError
+from .errors import DamagedCacheError, ImageNotFoundError, OtherKernelError, UnansweredError
 from .folder import Folder
 from .layers import Layer, Stack
 from .local import open_local
@@ -126,7 +126,7 @@ class Images:
         try:
             identity = content.identity(request)
         except NoKernelFolderError as error:
-            raise NotInImageError(name_other_kernels(self._cache, content, error)) from None
+            raise _absence(name_other_kernels(self._cache, content, error), bool(error.samples)) from None
         key = ("answer", identity, request)
         if (payload := self._remembered(key)) is not None:
             return payload
@@ -139,8 +139,8 @@ class Images:
             except NoKernelFolderError as error:
                 # Kept like a payload: every host asks about its next kernel on every run.
                 message = name_other_kernels(self._cache, content, error)
-                self._cache.write({"absent": message}, *key)
-                raise NotInImageError(message) from None
+                self._cache.write({"absent": message, "others": bool(error.samples)}, *key)
+                raise _absence(message, bool(error.samples)) from None
             self._cache.write({"payload": encode(payload)}, *key)
             return payload
 
@@ -149,7 +149,7 @@ class Images:
         if record is None:
             return None
         if "absent" in record:
-            raise NotInImageError(record["absent"])
+            raise _absence(record["absent"], record.get("others", False))
         payload = decode(Payload, record["payload"])
         return payload if all(map(self._cache.has, payload.blobs())) else None
 
@@ -164,6 +164,10 @@ class Images:
         except OSError as error:
             where = error.filename or f"writing it or the cache {self._cache.folder}"
             raise KmodError(_printable(f"{subject}: {where}: {error.strerror or error}")) from None
+
+
+def _absence(message: str, has_other_kernels: bool) -> NotInImageError:
+    return OtherKernelError(message) if has_other_kernels else NotInImageError(message)
 
 
 def _printable(text: str) -> str:

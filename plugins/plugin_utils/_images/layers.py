@@ -51,16 +51,16 @@ class Archive:
         self._path = path
         self._entries: list[LayerEntry] | None = None
 
-    def entries(self, tally: limits.SizeCounter, firmware: str | None = None) -> list[LayerEntry]:
+    def entries(self, counter: limits.SizeCounter, firmware: str | None = None) -> list[LayerEntry]:
         rows = self._cache.read("listing", self.key) if self._entries is None else self._entries
         if rows is None:
             with self._members() as members:
-                self._entries = list(self._scan(members, tally, firmware))
+                self._entries = list(self._scan(members, counter, firmware))
             self._cache.write(self._entries, "listing", self.key)
         else:
             self._entries = [LayerEntry(*row) for row in rows]
             for entry in self._entries:
-                tally.add(entry.size)
+                counter.add(entry.size)
         return self._entries
 
     def fetch(self, indexes: set[int]) -> dict[int, Blob]:
@@ -81,11 +81,11 @@ class Archive:
         with self._path.open("rb") as file:
             yield streams.members(file, needs_end_mark=True)
 
-    def _scan(self, members: Members, tally: limits.SizeCounter, firmware: str | None) -> Iterator[LayerEntry]:
+    def _scan(self, members: Members, counter: limits.SizeCounter, firmware: str | None) -> Iterator[LayerEntry]:
         wanted = (posixpath.normpath(f"/{firmware.strip('/')}").rstrip("/") + "/",) if firmware else ()
         for member, content in members:
             entry = self._entry(member)
-            tally.add(entry.size)
+            counter.add(entry.size)
             likely = name_of_file(entry.path) or entry.path.endswith(("/modules.dep", "/modules.softdep"))
             # One that is too large is refused only if it is selected: it may be another kernel's, or hidden.
             keep = entry.size <= limits.most_for(entry.path) if likely else f"/{entry.path}".startswith(wanted)
@@ -148,16 +148,16 @@ class Stack:
         return " ".join(archive.key for archive in self._archives)
 
     def root(self, request: PayloadRequest) -> TreeEntry:
-        top, tally = TreePath(TreeEntry(EntryKind.FOLDER)), limits.SizeCounter()
+        top, counter = TreePath(TreeEntry(EntryKind.FOLDER)), limits.SizeCounter()
         for archive in self._archives:
-            entries = archive.entries(tally, request.firmware)
+            entries = archive.entries(counter, request.firmware)
             # A whiteout hides only what lower layers hold, wherever it stands in its own.
             hiding = {e.path for e in entries if archive.whiteouts and f"/{_WHITEOUT}" in f"/{e.path}"}
             for path in hiding:
                 _hide(top.node, path)
             for index, entry in enumerate(entries):
                 if entry.path and entry.path not in hiding:
-                    _add(top, entry, (archive, index), tally)
+                    _add(top, entry, (archive, index), counter)
         return top.node
 
     def fetch(self, files: Sequence[TreeEntry]) -> list[Blob]:
@@ -180,9 +180,9 @@ def _hide(folder: TreeEntry, whiteout: str) -> None:
         folder.children.pop(name.removeprefix(_WHITEOUT), None)
 
 
-def _add(top: TreePath, entry: LayerEntry, origin: tuple[Archive, int], tally: limits.SizeCounter) -> None:
+def _add(top: TreePath, entry: LayerEntry, origin: tuple[Archive, int], counter: limits.SizeCounter) -> None:
     parent, __, name = entry.path.rpartition("/")
-    folder = resolve(top, parent, building=tally)
+    folder = resolve(top, parent, building=counter)
     if not isinstance(folder, TreePath) or folder.node.kind != EntryKind.FOLDER:
         raise KmodError(f"it is damaged: /{entry.path} lies below something that is not a folder")
     siblings = folder.node.children

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Cell:
     namespace: str
     kernel: str
     architecture: str
-    state: str = "passed"  # or failed; unbuilt, in check mode; skipped
+    state: Literal["passed", "failed", "unbuilt", "skipped"] = "passed"  # unbuilt only in check mode
     # The one that did not pass: mapping, registry, image, build, modules, architecture, vermagic, dependencies,
     # firmware or signature
     check: str = ""

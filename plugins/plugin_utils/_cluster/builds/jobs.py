@@ -6,6 +6,7 @@ import base64
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ....module_utils._errors import KmodError
 from ..api.client import Client, Object, Ref
@@ -19,7 +20,7 @@ _HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "Creat
 
 @dataclass(frozen=True)
 class JobStatus:
-    state: str  # waiting, running, succeeded, failed, timed-out, or stuck
+    state: Literal["waiting", "running", "succeeded", "failed", "timed-out", "stuck"]
     text: str = ""  # why it waits; the end of its log; or, on success, its termination message
 
 
@@ -36,19 +37,21 @@ class BuildJob:
     def _ref(self) -> Ref:
         return Ref("jobs", self.name, self.namespace, "batch/v1")
 
-    def start(self, order: bytes, script: str, pod: Object, annotations: Object, seconds: int) -> str:
+    def start(self, request: bytes, script: str, pod: Object, annotations: Object, seconds: int) -> str:
         """Replaces an earlier Job of this name. `pod` has `image`, and more of a Pod's spec. Gives the UID."""
-        parts = [order[start : start + PART_BYTES] for start in range(0, len(order), PART_BYTES)]
+        parts = [request[start : start + PART_BYTES] for start in range(0, len(request), PART_BYTES)]
         if len(parts) > MOST_PARTS:
             most = PART_BYTES * MOST_PARTS >> 20
-            raise KmodError(f"a Job takes {most} MiB of compressed source, not {len(order) >> 20}; use another builder")
+            raise KmodError(
+                f"a Job takes {most} MiB of compressed source, not {len(request) >> 20}; use another builder"
+            )
         if old := self.client.find(self._ref, metadata_only=True):
             self.client.delete(self._ref, old["metadata"]["uid"])
         body = self._job(len(parts), script, pod, annotations, seconds)
         if not self.client.create(replace(self._ref, name=""), body):
             raise KmodError(f"the {self} is still there, or someone else has just made it")
         uid = str(self.client.get(self._ref, metadata_only=True)["metadata"]["uid"])
-        self.drop_order()
+        self.drop_request()
         for name, part in zip(self._parts(len(parts)), parts, strict=True):
             # They go with the Job, even if this run never comes back for them.
             owner = {"apiVersion": "batch/v1", "kind": "Job", "name": self.name, "uid": uid}
@@ -59,7 +62,7 @@ class BuildJob:
                 raise KmodError(f"the Secret {self.namespace}/{name} is in the way")
         return uid
 
-    def standing(self, uid: str) -> JobStatus:
+    def status(self, uid: str) -> JobStatus:
         job = self.client.find(self._ref)
         if job is None or job["metadata"]["uid"] != uid:
             return JobStatus("stuck", "it was deleted")
@@ -95,7 +98,7 @@ class BuildJob:
                 return self.client.log(Ref("pods", pod["metadata"]["name"], self.namespace), _CONTAINER, lines)
         return ""
 
-    def drop_order(self) -> None:
+    def drop_request(self) -> None:
         for name in self._parts(MOST_PARTS):
             ref = Ref("secrets", name, self.namespace)
             found = self.client.find(ref, metadata_only=True)

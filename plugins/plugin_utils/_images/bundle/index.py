@@ -124,6 +124,6 @@ def check_sizes(index: Index) -> None:
     for kit in (kit for driver in index.drivers for kit in driver.payloads):
         for name, module in kit.modules.items():
             limits.check_file(f"{name}.ko", module.blob.size)
-    tally = limits.SizeCounter()
+    counter = limits.SizeCounter()
     for blob in index.blobs():
-        tally.add(max(blob.size, 0))
+        counter.add(max(blob.size, 0))

@@ -29,17 +29,17 @@ class Bundle:
         with self._opened():
             if not path.is_file():
                 raise KmodError("it is not a file")
-            verdict = self._verdict()
-            if wanted and verdict["sha256"] != wanted:
+            verified = self._verify()
+            if wanted and verified["sha256"] != wanted:
                 raise KmodError(
-                    f"its SHA-256 is {verdict['sha256']}, and kernel_modules_bundle_sha256 expects {wanted}. "
+                    f"its SHA-256 is {verified['sha256']}, and kernel_modules_bundle_sha256 expects {wanted}. "
                     "Copy it again, or correct the variable"
                 )
-            if "fault" in verdict:
-                raise KmodError(verdict["fault"])
-            self.index = parse(verdict["text"])
-        self.sha256: str = verdict["sha256"]
-        self._offsets: dict[str, int] = verdict["offsets"]
+            if "fault" in verified:
+                raise KmodError(verified["fault"])
+            self.index = parse(verified["text"])
+        self.sha256: str = verified["sha256"]
+        self._offsets: dict[str, int] = verified["offsets"]
 
     def member(self, key: str) -> Member | None:
         return next((driver for driver in self.index.drivers if driver.key == key), None)
@@ -80,19 +80,19 @@ class Bundle:
                     raise KmodError(f"it is damaged, or was replaced during the run: files/{blob.digest}.gz is wrong")
         return blob
 
-    def _verdict(self) -> dict[str, Any]:
+    def _verify(self) -> dict[str, Any]:
         """A refusal is kept too: a damaged archive takes as long to read as a sound one."""
         key = ("bundle", stamp([str(self.path)]))
         with self._cache.lock(*key):
-            if (verdict := self._cache.read(*key)) is None:
+            if (verified := self._cache.read(*key)) is None:
                 with self.path.open("rb") as file:
                     try:
-                        verdict = archive.verify(file)._asdict()
+                        verified = archive.verify(file)._asdict()
                     except KmodError as error:
                         file.seek(0)
-                        verdict = {"fault": str(error), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-                self._cache.write(verdict, *key)
-        return dict(verdict)
+                        verified = {"fault": str(error), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+                self._cache.write(verified, *key)
+        return dict(verified)
 
     @contextmanager
     def _opened(self) -> Iterator[None]:

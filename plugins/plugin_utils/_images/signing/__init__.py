@@ -10,14 +10,14 @@ except ImportError:
 from .copies import finder
 from .keys import Certificate, Key, load_certificate, load_key
 from .layout import sign_layout
-from .modules import Verdict, examine
+from .modules import SignatureCheck, examine
 from .sign_file import SignFile, find_sign_file
 
 __all__ = [
     "Certificate",
     "Key",
     "SignFile",
-    "Verdict",
+    "SignatureCheck",
     "examine",
     "find_sign_file",
     "finder",

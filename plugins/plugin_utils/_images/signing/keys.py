@@ -62,7 +62,7 @@ def _check_kind(public: object) -> None:
 
 
 def _unwrapped(data: bytes, label: str) -> tuple[bytes, bool]:
-    """DER, or one tidy PEM block. Forms and editors indent PEM, join its lines, or encode it once more."""
+    """DER, or one clean PEM block. Forms and editors indent PEM, join its lines, or encode it once more."""
     if len(data) > MOST_BYTES:
         raise KmodError(f"it is over the limit of {MOST_BYTES >> 20} MiB")
     if not data.strip():

@@ -18,26 +18,26 @@ from .keys import Certificate
 MakeMessage = Callable[[bytes], bytes]
 
 
-class Verdict(NamedTuple):
+class SignatureCheck(NamedTuple):
     signer: str | None  # in words; None if the module is not signed
     fault: str | None  # follows the module's name in a sentence; None if all is well
 
 
-def examine(file: bytes, certificate: Certificate | None) -> Verdict:
+def examine(file: bytes, certificate: Certificate | None) -> SignatureCheck:
     """Without a certificate, any signature that can be read passes."""
     try:
         content, message = signature.split(_unpacked(file))
         found = signature.parse(message) if message else None
     except KmodError as error:
-        return Verdict(None, f"cannot be checked: {error}")
+        return SignatureCheck(None, f"cannot be checked: {error}")
     if found is None:
-        return Verdict(None, "is not signed")
+        return SignatureCheck(None, "is not signed")
     if certificate and not pkcs7.names(found, certificate):
         wanted = f"{certificate.subject.rfc4514_string()} (serial {certificate.serial_number:X})"
-        return Verdict(found.signer, f"is signed by {found.signer}, not with the certificate {wanted}")
+        return SignatureCheck(found.signer, f"is signed by {found.signer}, not with the certificate {wanted}")
     if certificate and not pkcs7.holds(found, content, certificate):
-        return Verdict(found.signer, f"names {found.signer} as its signer, but the signature does not hold")
-    return Verdict(found.signer, None)
+        return SignatureCheck(found.signer, f"names {found.signer} as its signer, but the signature does not hold")
+    return SignatureCheck(found.signer, None)
 
 
 def signed(file: bytes, make_message: MakeMessage) -> bytes:

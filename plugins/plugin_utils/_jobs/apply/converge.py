@@ -23,11 +23,11 @@ from ....module_utils._store.state import name_of
 from ....module_utils._store.store import PULLED
 from ..._images import Images
 from ..._models.progress import reporting_progress
+from ..sources import TargetNode
 from .impact import impact_of, involved
 from .link import CutShortError, Link, UnreachableError
 from .options import Options
 from .release import DeviceRelease
-from .supply import Supply
 
 _FOLLOW_LIMIT = 45
 _SLACK = 120
@@ -54,15 +54,14 @@ class Delivery:
     images: Images
     options: Options
     device_release: DeviceRelease | None = None
-    supply: Supply | None = None
+    target_node: TargetNode | None = None
 
     def deliver(self, desired_drivers: Sequence[DesiredDriver], inspection: Inspection) -> Report:
         """Makes no call if there is nothing to do."""
-        if self.supply is None:
+        if self.target_node is None:
             return self._deliver(desired_drivers, inspection)
-        report = self._deliver(self.supply.known(desired_drivers), inspection)
-        report.results += self.supply.foreseen(desired_drivers)
-        report.warnings += self.supply.warnings
+        report = self._deliver(self.target_node.plannable(desired_drivers), inspection)
+        report.results += self.target_node.deferred_results(desired_drivers)
         return report
 
     def _deliver(self, desired_drivers: Sequence[DesiredDriver], inspection: Inspection) -> Report:
@@ -172,7 +171,7 @@ class Delivery:
         ]
         if self.options.dry or not blobs:
             return ""
-        blobs = [blob for blob in blobs if not (self.supply and blob in self.supply.pulled)]
+        blobs = [blob for blob in blobs if not (self.target_node and blob in self.target_node.pulled)]
         if not blobs:
             return PULLED
         with tempfile.TemporaryDirectory(prefix="baremetal-kmod-") as folder:

@@ -1,10 +1,10 @@
-"""What each driver of the input means for one node: a wish with its payloads, or the reason why there is none."""
+"""What each driver of the input means for one node: a `DesiredDriver` with its payloads, or why there is none."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,20 +13,16 @@ from ....module_utils._observe.observed import Observed
 from ....module_utils._plan.fitness import check_fitness
 from ....module_utils._plan.goals import DesiredDriver
 from ....module_utils._plan.plan import has_work
-from ....module_utils._store.model import Payload
 from ....module_utils._store.state import Build, is_driver, name_of
 from ... import _spec
 from ..._images import Images
-from ..build import ImageBuilder
-from ..data_objects import DataObjects
+from ..build import BuildTarget, ImageBuilder
+from ..sources import TargetNode, source_for
 from .node_lookup import NodeLookup
 from .numbers import with_stored_numbers
 from .options import Options
-from .pins import PinnedProvision
-from .provision import Provision
 from .rollback import as_previous
 from .selection import labels_of, selection_on
-from .supply import Supply
 
 _UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
 
@@ -35,7 +31,7 @@ _UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
 class Decision:
     key: str
     desired: DesiredDriver | None = None
-    state: str = ""  # if there is no wish
+    state: str = ""  # if `desired` is None
     message: str = ""
     failed: bool = False
 
@@ -48,12 +44,8 @@ class Decider:
     node_lookup: NodeLookup
     observed: Observed
     facts: Mapping[str, Any]
-    supply: Supply
-    image_builder: ImageBuilder | None = None
-
-    def __post_init__(self) -> None:
-        self.warnings: list[str] = []
-        self.steps: list[str] = []  # the images that were made on the way
+    node: TargetNode
+    image_builder: ImageBuilder
 
     def decide(self) -> list[Decision]:
         listed = [
@@ -64,7 +56,7 @@ class Decider:
         return listed + [self._unlisted(key) for key in self.observed.drivers() if is_driver(key) and key not in keys]
 
     def impose(self, desired_drivers: Sequence[DesiredDriver]) -> list[Decision]:
-        """These wishes in place of the input's. Every other driver stays as it is."""
+        """These desired drivers in place of the input's. Every other driver stays as it is."""
         removed = {desired.key for desired in desired_drivers if desired.builds} - set(self.observed.drivers())
         for driver in (driver for driver in self.spec.drivers if driver.key in removed and driver.loader):
             # Its files left the node with it. If this does not bring them to the cache, sending them says so.
@@ -160,7 +152,7 @@ class Decider:
                 except KmodError as error:
                     kept = "keeps its earlier build" if record and kernel in record.current else "would boot without it"
                     cause = str(error).removeprefix(f"{driver.name}: ")
-                    self.warnings.append(f"{driver.name}: the installed kernel {kernel} {kept}: {cause}")
+                    self.node.warnings.append(f"{driver.name}: the installed kernel {kernel} {kept}: {cause}")
         return builds
 
     def _as_on_node(self, driver: _spec.Driver, kernel: str, build: Build) -> Build:
@@ -169,31 +161,18 @@ class Decider:
             return build
         build, guessed = with_stored_numbers(build, record.current[kernel], driver.loader.unquoted, self.images)
         if guessed and kernel == self.observed.kernel:
-            self.warnings.append(
+            self.node.warnings.append(
                 f"{driver.name}: the node has {', '.join(guessed)} in decimal, which is not how it is typed. "
                 "Put it in quotes to reload the driver with that text, or write it in decimal"
             )
         return build
 
     def _build(self, driver: _spec.Driver, kernel: str) -> Build:
-        self.supply.require(driver, kernel)
-        resolved = _spec.resolve(driver, kernel)
-        settings = replace(
-            resolved.settings,
-            firmware_folder=self.options.firmware_folder,
-            set_firmware_class_path=self.options.set_firmware_class_path,
-        )
-        source, secrets = resolved.source, driver.loader.secrets if driver.loader else ()
-        if source is None:
-            return Build(settings, Payload(), driver.version, "in-tree", secrets=secrets)
-        blank = Build(settings, Payload(), driver.version, str(source), secrets=secrets)
-        provision, lookup = Provision, DataObjects(self.spec, lambda: self.node_lookup.client)
-        if self.image_builder and driver.cluster_selector is not None:
-            provision, lookup = PinnedProvision, self.image_builder.lookup(driver)
-        need = (driver, kernel, resolved, source, blank, partial(lookup.credentials, driver))
+        target = BuildTarget(driver, kernel, self.observed.machine, running=kernel == self.observed.kernel)
+        source = source_for(target, self.image_builder)
         try:
-            build = provision(self.supply, self.image_builder, *need, self.steps, self.warnings).build()
-            check_fitness(build, kernel, self.observed.machine)
+            build = source.build_for(self.node)
+            check_fitness(build, kernel, target.machine)
         except KmodError as error:
             raise KmodError(f"{driver.name}: {error}") from None
         return build

@@ -17,6 +17,7 @@ from ..._images import Images
 from ..._models.outcome import DriverOutcome, Outcome, RebootSafety
 from ..._models.waiting import interrupts_deferred
 from ..build import ImageBuilder
+from ..sources import TargetNode
 from .converge import Delivery, inspect
 from .decisions import Decider, Decision
 from .link import Link, UnreachableError
@@ -26,7 +27,6 @@ from .node_metrics import with_metrics
 from .options import Options
 from .outcome import outcome_of, predict
 from .release import DeviceRelease
-from .supply import Supply
 
 
 def apply(
@@ -37,7 +37,8 @@ def apply(
     connect: Callable[[], _cluster.Client | None],
     release_with: Callable[[Options, NodeLookup], DeviceRelease] = DeviceRelease,
     imposed: Sequence[DesiredDriver] | None = None,
-    image_builder: ImageBuilder | None = None,
+    *,
+    image_builder: ImageBuilder,
 ) -> tuple[Outcome, Outcome | None]:
     """The outcome and, in check mode, what it would be. A failure is an outcome like any other."""
     blank = Outcome(options.host, options.node_name or options.host, warnings=spec.warnings, spoke=spec.spoke)
@@ -50,8 +51,8 @@ def apply(
         return failure(replace(blank, drivers=unknown), error), None
     observed = inspection.observed
     node_lookup = NodeLookup(connect, (blank.node_name, inspection.facts["hostname"]))
-    supply = Supply(images, link, options, observed)
-    decider = Decider(spec, options, images, node_lookup, observed, inspection.facts, supply, image_builder)
+    target_node = TargetNode(link, options, observed)
+    decider = Decider(spec, options, images, node_lookup, observed, inspection.facts, target_node, image_builder)
     decided = decider.decide() if imposed is None else decider.impose(imposed)
     decisions = [_explained(decision) for decision in decided]
     blank = replace(
@@ -59,8 +60,8 @@ def apply(
         hostname=inspection.facts["hostname"],
         kernel=observed.kernel,
         architecture=observed.machine,
-        steps=tuple(decider.steps),
-        warnings=(*spec.warnings, *decider.warnings, *_remarks(spec, decisions, options, observed)),
+        steps=tuple(target_node.steps),
+        warnings=(*spec.warnings, *target_node.warnings, *_remarks(spec, decisions, options, observed)),
     )
     options = replace(options, agent=agent_for(options.agent, decisions, observed))
     device_release = release_with(options, node_lookup)
@@ -78,7 +79,7 @@ def apply(
             return with_metrics(refused, link, options, observed, observed), None
     with interrupts_deferred() if node_lookup.node and not options.dry else contextlib.nullcontext():
         try:
-            report = Delivery(link, images, options, device_release, supply).deliver(desired_drivers, inspection)
+            report = Delivery(link, images, options, device_release, target_node).deliver(desired_drivers, inspection)
         except KmodError as error:
             lost = _lost(
                 outcome_of(blank, decisions, Report(), observed, present), desired_drivers, error, options, observed

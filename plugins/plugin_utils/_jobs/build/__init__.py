@@ -1,16 +1,16 @@
 """Sees to it that a driver's image exists for a kernel: finds it, or builds, signs, checks and pushes it, once."""
 
 from .images import ImageBuilder
-from .model import BuildFailedError, BuildSettings, Done, Made, Shell
+from .model import BuildFailedError, BuildSettings, ImageState, Prepared, Shell
 from .targets import BuildTarget, listed_targets, node_targets
 
 __all__ = [
     "BuildFailedError",
     "BuildSettings",
     "BuildTarget",
-    "Done",
     "ImageBuilder",
-    "Made",
+    "ImageState",
+    "Prepared",
     "Shell",
     "listed_targets",
     "node_targets",

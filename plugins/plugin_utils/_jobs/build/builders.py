@@ -1,4 +1,4 @@
-"""Carrying out an order on the controller or on a builder host. Each builder leaves an OCI layout on the controller."""
+"""Runs a build request on the controller or on a builder host. Each builder leaves an OCI layout on the controller."""
 
 from __future__ import annotations
 
@@ -33,31 +33,31 @@ _PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "STORAGE_DRIVER", "REGISTRY_AUT
 _PASSED_FAMILIES = ("XDG_", "BUILDAH_", "_BUILDAH_", "CONTAINERS_", "SSL_CERT_")
 
 
-def check(order: BuildRequest, settings: BuildSettings) -> None:
+def check(request: BuildRequest, settings: BuildSettings) -> None:
     if settings.builder == CLUSTER and not settings.builder_image:
         raise KmodError("a build in the cluster needs kernel_modules_builder_image: an image with buildah, sh and tar")
-    if settings.builder == CLUSTER and not order.in_container:
+    if settings.builder == CLUSTER and not request.in_container:
         raise KmodError("a source is compiled in the cluster only with build.base_image, which has the headers")
 
 
-def build(recipe: ImageInputs, order: BuildRequest, settings: BuildSettings, client: Client | None) -> Path:
-    cache, progress = recipe.registries.cache, BuildLog(str(recipe.source), order, settings.say)
+def build(inputs: ImageInputs, request: BuildRequest, settings: BuildSettings, client: Client | None) -> Path:
+    cache, progress = inputs.registries.cache, BuildLog(str(inputs.source), request, settings.say)
     if settings.builder == CLUSTER:
-        return build_as_job(recipe, order, settings, client, progress)
+        return build_as_job(inputs, request, settings, client, progress)
     with _work_folder(cache) as folder:
         if settings.builder == CONTROLLER:
-            policy = recipe.registries.policy
+            policy = inputs.registries.policy
             with removed_afterwards(*(folder / part for part in (*SECRET_PARTS, "log"))):
-                order.write(folder, [f"--signature-policy={policy.path}"] if policy else [])
+                request.write(folder, [f"--signature-policy={policy.path}"] if policy else [])
                 _on_controller(folder, settings.build_timeout, progress)
         elif settings.shell_on is None:
             raise KmodError(f"there is no way to the builder {settings.builder}")
         else:
             with settings.shell_on(settings.builder) as shell:
-                _on_host(shell, order, cache, folder / RESULT, settings, progress)
-        if order.in_container:
+                _on_host(shell, request, cache, folder / RESULT, settings, progress)
+        if request.in_container:
             return layouts.from_archive(folder / RESULT, cache.scratch())
-        return layouts.from_files(folder / RESULT, order.machine, cache.scratch())
+        return layouts.from_files(folder / RESULT, request.machine, cache.scratch())
 
 
 @contextlib.contextmanager
@@ -96,7 +96,7 @@ def _on_controller(folder: Path, seconds: int, progress: BuildLog) -> None:
 
 
 def _on_host(
-    shell: Shell, order: BuildRequest, cache: Cache, result: Path, settings: BuildSettings, progress: BuildLog
+    shell: Shell, request: BuildRequest, cache: Cache, result: Path, settings: BuildSettings, progress: BuildLog
 ) -> None:
     host, seconds = settings.builder, settings.build_timeout
     status, answer = shell.run('mktemp -d "${TMPDIR:-/var/tmp}/kmod-build.XXXXXXXX"')
@@ -105,7 +105,7 @@ def _on_host(
         raise progress.failure(f"cannot make a folder on the builder {host}", answer)
     quoted = shlex.quote(folder)
     try:
-        with order.packed(cache) as packed:
+        with request.packed(cache) as packed:
             shell.put(packed, f"{folder}/{PACKED}")
         command = (
             f"cd {quoted} && tar -xzf {PACKED} && rm {PACKED} && "

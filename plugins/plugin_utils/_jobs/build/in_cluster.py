@@ -27,30 +27,30 @@ _LONGEST_TAG = 128
 
 
 def build_as_job(
-    recipe: ImageInputs, order: BuildRequest, settings: BuildSettings, client: Client | None, progress: BuildLog
+    inputs: ImageInputs, request: BuildRequest, settings: BuildSettings, client: Client | None, progress: BuildLog
 ) -> Path:
     if client is None:
-        name = "kubeconfig" if recipe.driver.cluster_selector is None else "hub_kubeconfig, since a spoke never builds"
+        name = "kubeconfig" if inputs.driver.cluster_selector is None else "hub_kubeconfig, since a spoke never builds"
         raise KmodError(f"kernel_modules_builder is cluster, but no cluster was asked for; set kernel_modules_{name}")
-    driver, image, staging = recipe.driver, str(recipe.source), staging_image(str(recipe.source), recipe.machine)
-    options = ["--digestfile=/dev/termination-log", *(["--tls-verify=false"] * (recipe.source.tls != RegistryTLS()))]
-    with order.packed(recipe.registries.cache, (staging, options)) as file:
+    driver, image, staging = inputs.driver, str(inputs.source), staging_image(str(inputs.source), inputs.machine)
+    options = ["--digestfile=/dev/termination-log", *(["--tls-verify=false"] * (inputs.source.tls != RegistryTLS()))]
+    with request.packed(inputs.registries.cache, (staging, options)) as file:
         packed = file.read_bytes()
     stem = re.sub(r"[^a-z0-9]+", "-", driver.name.lower())[:30].strip("-")
-    job = BuildJob(client, driver.namespace, f"kmod-build-{stem}-{fingerprint([image, recipe.machine])[:10]}")
-    annotations = {"module": driver.key, "kernel-version": recipe.kernel, "image": image}
+    job = BuildJob(client, driver.namespace, f"kmod-build-{stem}-{fingerprint([image, inputs.machine])[:10]}")
+    annotations = {"module": driver.key, "kernel-version": inputs.kernel, "image": image}
     try:
-        uid = job.start(packed, SCRIPT, _pod(recipe, settings), annotations, settings.build_timeout)
+        uid = job.start(packed, SCRIPT, _pod(inputs, settings), annotations, settings.build_timeout)
         with progress.shown(lambda: _latest(job, uid)):
-            standing = _wait(job, uid, settings.build_timeout)
-        if standing.state != "succeeded":
-            raise _failure(job, uid, standing, settings, progress)
+            status = _wait(job, uid, settings.build_timeout)
+        if status.state != "succeeded":
+            raise _failure(job, uid, status, settings, progress)
     finally:
         with contextlib.suppress(KmodError):
-            job.drop_order()
-    if not re.fullmatch("sha256:[0-9a-f]{64}", standing.text):
+            job.drop_request()
+    if not re.fullmatch("sha256:[0-9a-f]{64}", status.text):
         raise KmodError(f"the {job} ended without naming the digest that it pushed")
-    layout = recipe.registries.fetch(recipe.remote.at(standing.text), recipe.machine, own=True)
+    layout = inputs.registries.fetch(inputs.remote.at(status.text), inputs.machine, own=True)
     job.expire(uid, settings.build_keep)
     return layout
 
@@ -62,16 +62,16 @@ def staging_image(image: str, machine: str) -> str:
     return f"{split_reference(image)[0]}:{tag}{ending}"
 
 
-def _pod(recipe: ImageInputs, settings: BuildSettings) -> Object:
-    driver, build = recipe.driver, recipe.resolved.build
-    platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": platform_of(recipe.machine)[0]}
+def _pod(inputs: ImageInputs, settings: BuildSettings) -> Object:
+    driver, recipe = inputs.driver, inputs.resolved.recipe
+    platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": platform_of(inputs.machine)[0]}
     return {
         "image": settings.builder_image,
-        "nodeSelector": platform | (build.selector if build else {}),
+        "nodeSelector": platform | (recipe.selector if recipe else {}),
         "tolerations": [manifests.toleration_of(each) for each in driver.tolerations or ()],
         "imagePullSecrets": [{"name": driver.pull_secret}] if driver.pull_secret else [],
         # Such a registry is the node's own.
-        "hostNetwork": bool(_LOOPBACK.match(str(recipe.source))),
+        "hostNetwork": bool(_LOOPBACK.match(str(inputs.source))),
     }
 
 
@@ -80,26 +80,26 @@ def _wait(job: BuildJob, uid: str, seconds: int) -> JobStatus:
     last = JobStatus("waiting")
     for __ in attempts(seconds):
         with contextlib.suppress(OutageError):
-            standing = job.standing(uid)
-            if standing.state == "timed-out":
+            status = job.status(uid)
+            if status.state == "timed-out":
                 break
-            if standing.state not in ("waiting", "running"):
-                return standing
-            last = standing
+            if status.state not in ("waiting", "running"):
+                return status
+            last = status
     return JobStatus("timed-out", last.text or job.log(uid, LINES))
 
 
 def _latest(job: BuildJob, uid: str) -> str:
     with contextlib.suppress(KmodError):
-        return job.standing(uid).text or job.log(uid, 1)
+        return job.status(uid).text or job.log(uid, 1)
     return ""
 
 
-def _failure(job: BuildJob, uid: str, standing: JobStatus, settings: BuildSettings, progress: BuildLog) -> KmodError:
-    if standing.state != "failed":
+def _failure(job: BuildJob, uid: str, status: JobStatus, settings: BuildSettings, progress: BuildLog) -> KmodError:
+    if status.state != "failed":
         with contextlib.suppress(KmodError):
             job.stop()
-    if standing.state == "stuck":
-        return KmodError(f"the {job} cannot run: {standing.text}")
-    what = "the build failed" if standing.state == "failed" else timed_out(settings.build_timeout)
-    return progress.failure(f"{what}, and the {job} is kept", standing.text.strip() or job.log(uid, LINES))
+    if status.state == "stuck":
+        return KmodError(f"the {job} cannot run: {status.text}")
+    what = "the build failed" if status.state == "failed" else timed_out(settings.build_timeout)
+    return progress.failure(f"{what}, and the {job} is kept", status.text.strip() or job.log(uid, LINES))

@@ -47,10 +47,6 @@ class ImageInputs:
         return Remote(image, tls or RegistryTLS(), partial(self.lookup.credentials, self.driver))
 
     @property
-    def makes(self) -> bool:
-        return self.resolved.is_made
-
-    @property
     def trigger(self) -> str:
         return trigger_of(self.driver)
 
@@ -60,21 +56,21 @@ class ImageInputs:
         return Signer(sign, self.driver.namespace, self.lookup, self.keys) if sign else None
 
     @cached_property
-    def inputs(self) -> str:
+    def digest(self) -> str:
         """Public, so it holds Secrets' names and never their content. It is the same on every controller."""
-        build, sign = self.resolved.build, self.resolved.sign
+        recipe, sign = self.resolved.recipe, self.resolved.sign
         parts: dict[str, object] = {"sign": self.signer.fingerprint} if self.signer else {}
-        if build:
-            parts |= {"method": self._method, "args": build.args, "secrets": sorted(set(build.secrets))}
+        if recipe:
+            parts |= {"method": self._method, "args": recipe.args, "secrets": sorted(set(recipe.secrets))}
             parts |= {"tree": self._tree.digest(self.registries.cache)} if self._tree else {}
         elif sign:
             parts |= {"unsigned": sign.unsigned_image}
         return fingerprint(parts)
 
-    def order(self, build: _spec.Recipe) -> BuildRequest:
+    def request(self, recipe: _spec.Recipe) -> BuildRequest:
         driver, method = self.driver, self._method
         lacks_toolkit = isinstance(method, str) and _DTK_USED.search(method) and not _DTK_DECLARED.search(method)
-        if lacks_toolkit and not build.args.get("DTK_AUTO"):
+        if lacks_toolkit and not recipe.args.get("DTK_AUTO"):
             raise KmodError(
                 "its Dockerfile uses DTK_AUTO, which only OpenShift's KMM fills in. Add the build argument DTK_AUTO "
                 f"with the Driver Toolkit image for {self.kernel} (`oc adm release info --image-for=driver-toolkit`), "
@@ -87,36 +83,36 @@ class ImageInputs:
             self.machine,
             method,
             self._tree,
-            build.args,
+            recipe.args,
             automatic | {"MOD_NAME": driver.name, "MOD_NAMESPACE": driver.namespace},
-            {name: self.lookup.data("Secret", driver.namespace, name) for name in build.secrets},
-            build.base_image_registry_tls or RegistryTLS(),
+            {name: self.lookup.data("Secret", driver.namespace, name) for name in recipe.secrets},
+            recipe.base_image_registry_tls or RegistryTLS(),
             partial(self.registries.logins, self.remote, list(filter(None, bases))),
             self.registries.certificates,
         )
 
     @cached_property
     def _method(self) -> str | Compilation:
-        build = self.resolved.build or _spec.Recipe()
-        if build.dockerfile:
-            path = self.find("build.dockerfile", build.dockerfile)
+        recipe = self.resolved.recipe or _spec.Recipe()
+        if recipe.dockerfile:
+            path = self.find("build.dockerfile", recipe.dockerfile)
             try:
                 text = read_text(path, self.keys.read)
             except ValueError as error:
                 raise KmodError(f"the Dockerfile {path} {error}") from None
-        elif name := build.dockerfile_config_map:
+        elif name := recipe.dockerfile_config_map:
             entries = self.lookup.data("ConfigMap", self.driver.namespace, name)
             if "dockerfile" not in entries:
                 held = ", ".join(sorted(entries)) or "none"
                 raise KmodError(f"the ConfigMap {self.driver.namespace}/{name} has no entry 'dockerfile', only: {held}")
             text = as_utf8(entries["dockerfile"]).decode(errors="replace")
         else:
-            return Compilation(self.source.dir_name, self.source.firmware, build.headers, build.base_image)
+            return Compilation(self.source.dir_name, self.source.firmware, recipe.headers, recipe.base_image)
         return text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
 
     @cached_property
     def _tree(self) -> SourceTree | None:
-        folder = self.resolved.build.source if self.resolved.build else None
+        folder = self.resolved.recipe.source if self.resolved.recipe else None
         return (
             SourceTree.read(self.find("build.source", folder), isinstance(self._method, Compilation))
             if folder

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ....module_utils._errors import KmodError
 from ... import _spec
 from ..._images import ImageNotFoundError
+from ..sources import source_for
 from .images import ImageBuilder
 from .targets import BuildTarget
 
@@ -20,13 +21,13 @@ class BuildResult:
     errors: list[str] = field(default_factory=list)
 
 
-def stock(image_builder: ImageBuilder, targets: Iterable[BuildTarget], skip_unmapped: bool) -> BuildResult:
+def build_images(image_builder: ImageBuilder, targets: Iterable[BuildTarget], skip_unmapped: bool) -> BuildResult:
     """As in `apply`, a kernel that is only installed may lack a mapping or an image. No build may fail."""
     found = BuildResult()
     for target in targets:
         driver, image, digest, message = target.driver, "", "", ""
         try:
-            made = image_builder.ensure(driver, target.kernel, target.machine)
+            prepared = source_for(target, image_builder).prepare()
         except _spec.NoMappingError as error:
             state, message = "no-mapping", str(error)
             (found.errors if target.running and not skip_unmapped else found.warnings).append(message)
@@ -35,9 +36,9 @@ def stock(image_builder: ImageBuilder, targets: Iterable[BuildTarget], skip_unma
             message = f"{driver.name}: {str(error).removeprefix(f'{driver.name}: ')}"
             (found.errors if target.running or state == "failed" else found.warnings).append(message)
         else:
-            state, image, digest = str(made.done), made.image, made.digest
-            found.steps += made.steps
-            found.warnings += [f"{driver.name}: {warning}" for warning in made.warnings]
+            state, image, digest = str(prepared.done), prepared.image, prepared.digest
+            found.steps += prepared.steps
+            found.warnings += [f"{driver.name}: {warning}" for warning in prepared.warnings]
         where = {"driver": driver.key, "kernel": target.kernel, "architecture": target.machine}
         found.rows.append({**where, "state": state, "image": image, "digest": digest, "message": message})
         line = f"{driver.name} for {target.kernel} on {target.machine}: {state} {image} {digest[:19]}"

@@ -14,20 +14,27 @@ from ..._cluster.builds import records
 from ..._cluster.module.ownership import Owner
 from ..._images import ImageNotFoundError
 from ..._images.cache import Cache
-from ..._images.errors import RegistryDownError, UnansweredError
+from ..._images.errors import OtherKernelError, RegistryDownError, UnansweredError
 from ..._images.pulling import REMEMBER_SECONDS
 from .inputs import ImageInputs
-from .model import BuildFailedError, Done, Made
+from .model import BuildFailedError, ImageState, Prepared
 
 _ERRORS = {
     kind.__name__: kind
-    for kind in (BuildFailedError, ImageNotFoundError, NotInImageError, RegistryDownError, UnansweredError)
+    for kind in (
+        BuildFailedError,
+        ImageNotFoundError,
+        NotInImageError,
+        OtherKernelError,
+        RegistryDownError,
+        UnansweredError,
+    )
 }
 
 
-def stake(run: Cache, recipe: ImageInputs, inputs: str) -> bool:
+def claim_tag(run: Cache, inputs: ImageInputs, inputs_digest: str) -> bool:
     """Whether the tag is these inputs' for this run. The first to want it has it, even if it need not be built."""
-    key, mine = ("claim", str(recipe.source), recipe.machine, recipe.kernel), [inputs, recipe.trigger]
+    key, mine = ("claim", str(inputs.source), inputs.machine, inputs.kernel), [inputs_digest, inputs.trigger]
     with run.lock(*key):
         if (first := run.read(*key)) is None:
             run.write(mine, *key)
@@ -38,18 +45,18 @@ def stake(run: Cache, recipe: ImageInputs, inputs: str) -> bool:
 class KnownImages:
     run: Cache
     lasting: Cache
-    recipe: ImageInputs
+    inputs: ImageInputs
     question: tuple[object, ...]  # all else that the answer depends on
     call: str  # of a role or a module
 
-    def of_this_run(self) -> Made | None:
+    def of_this_run(self) -> Prepared | None:
         """Raises a failure again, so that a thousand hosts do not each repeat it."""
         record = self.run.read("answer", self.call, *self._key)
         if record and "error" in record:
             raise _ERRORS.get(record["kind"], KmodError)(record["error"])
         return self._made(record) if record else None
 
-    def of_any_run(self, optional: bool) -> Made | None:
+    def of_any_run(self, optional: bool) -> Prepared | None:
         record = self.lasting.read("made", *self._key)
         if record and "error" in record:
             if optional and 0 <= time.time() - record["at"] < REMEMBER_SECONDS:
@@ -58,12 +65,16 @@ class KnownImages:
             return None
         return self._made(record) if record else None
 
-    def keep(self, made: Made) -> None:
-        """Only the host that did the work tells of it, but each tells of what is yet to be done."""
-        told = made if made.pending else replace(made, steps=(), done=Done.PRESENT if made.pushed else made.done)
+    def keep(self, prepared: Prepared) -> None:
+        """Only the host that built an image reports the step. In check mode, every host reports it."""
+        told = (
+            prepared
+            if prepared.pending
+            else replace(prepared, steps=(), done=ImageState.PRESENT if prepared.pushed else prepared.done)
+        )
         record = {**encode(told), "done": str(told.done)}
         self.run.write(record, "answer", self.call, *self._key)
-        if made.pushed and not made.pending:
+        if prepared.pushed and not prepared.pending:
             self.lasting.write(record, "made", *self._key)
 
     def keep_failure(self, error: KmodError) -> None:
@@ -72,32 +83,32 @@ class KnownImages:
         if isinstance(error, ImageNotFoundError):
             self.lasting.write(record, "made", *self._key)
 
-    def claim(self, inputs: str) -> None:
+    def claim(self, inputs_digest: str) -> None:
         """Hosts that disagree about one tag would otherwise each build over the other's image."""
-        if not stake(self.run, self.recipe, inputs):
+        if not claim_tag(self.run, self.inputs, inputs_digest):
             raise KmodError("this run also wants it from other inputs; give each variant its own tag")
 
     def trigger_moved(self, digest: str, client: Client | None, dry: bool) -> bool:
         """For an image with no marks: whether the trigger was another when these bytes were first seen."""
-        recipe = self.recipe
-        owner, subject = Owner(recipe.driver.namespace, recipe.driver.name), fingerprint(str(recipe.source))[:16]
-        notes = [self.lasting.read("trigger", subject, recipe.driver.key)]
+        inputs = self.inputs
+        owner, subject = Owner(inputs.driver.namespace, inputs.driver.name), fingerprint(str(inputs.source))[:16]
+        notes = [self.lasting.read("trigger", subject, inputs.driver.key)]
         with contextlib.suppress(KmodError):
             notes.insert(0, records.read_trigger(client, owner, subject) if client else None)
         known = [note for note in notes if note and note.startswith(f"{digest} ")]
-        note = known[0] if known else f"{digest} {recipe.trigger}"
+        note = known[0] if known else f"{digest} {inputs.trigger}"
         if not dry:
-            self.lasting.write(note, "trigger", subject, recipe.driver.key)
+            self.lasting.write(note, "trigger", subject, inputs.driver.key)
             if client and notes[0] != note:
                 with contextlib.suppress(KmodError):
                     records.write_trigger(client, owner, subject, note)
-        return note != f"{digest} {recipe.trigger}"
+        return note != f"{digest} {inputs.trigger}"
 
     @property
     def _key(self) -> tuple[object, ...]:
-        recipe = self.recipe
-        return (recipe.driver.key, recipe.source, recipe.kernel, recipe.machine, recipe.trigger, *self.question)
+        inputs = self.inputs
+        return (inputs.driver.key, inputs.source, inputs.kernel, inputs.machine, inputs.trigger, *self.question)
 
     @staticmethod
-    def _made(record: dict[str, object]) -> Made:
-        return decode(Made, {**record, "done": Done(str(record["done"]))})
+    def _made(record: dict[str, object]) -> Prepared:
+        return decode(Prepared, {**record, "done": ImageState(str(record["done"]))})

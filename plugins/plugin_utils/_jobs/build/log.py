@@ -18,9 +18,9 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class BuildLog:
-    def __init__(self, subject: str, order: BuildRequest, say: Say) -> None:
+    def __init__(self, subject: str, request: BuildRequest, say: Say) -> None:
         self._subject, self._say = subject, say
-        values = (value for entries in order.secrets.values() for value in entries.values())
+        values = (value for entries in request.secrets.values() for value in entries.values())
         self._secrets = {"kind": "Secret", "data": [base64.b64encode(value).decode() for value in values]}
 
     def shown(self, latest: Callable[[], str] = str) -> contextlib.AbstractContextManager[None]:

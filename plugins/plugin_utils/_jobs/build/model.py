@@ -1,4 +1,4 @@
-"""What a workshop is told, and what it answers."""
+"""The settings of image building, and its results."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class BuildFailedError(KmodError):
     """The image had to be built or signed, and that failed. Its tag is as it was."""
 
 
-class Done(enum.StrEnum):
+class ImageState(enum.StrEnum):
     IN_TREE = "in-tree"  # there is no image
     PRESENT = "present"
     BUILT = "built"
@@ -32,12 +32,14 @@ class Done(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Made:
+class Prepared:
+    """Where a driver's files for one kernel are, and what was done to get them there."""
+
     image: str  # as the mapping names it
-    done: Done
+    done: ImageState
     digest: str = ""  # of the tag, which may be an index; empty for what is on the controller's disk, or not made yet
     source: Source | None = None  # these very bytes, for Images.payload; None if in-tree or not made yet
-    ours: bool = False  # a workshop made it, in this run or another
+    ours: bool = False  # the collection built or signed it, in this run or another
     pushed: bool = True
     steps: tuple[str, ...] = ()  # what this call did or would do, and why
     warnings: tuple[str, ...] = ()
@@ -48,7 +50,7 @@ class Made:
 
     @property
     def pending(self) -> bool:
-        return self.done in (Done.WOULD_BUILD, Done.WOULD_SIGN)
+        return self.done in (ImageState.WOULD_BUILD, ImageState.WOULD_SIGN)
 
 
 class Shell(Protocol):

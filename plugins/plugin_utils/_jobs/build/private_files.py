@@ -13,40 +13,40 @@ from ..._spec.schema.files import MOST_BYTES, find_path
 from .inputs import ImageInputs
 
 
-def check_places(recipe: ImageInputs, order: BuildRequest) -> None:
+def check_places(inputs: ImageInputs, request: BuildRequest) -> None:
     """Reads no key."""
-    sign, registries = recipe.resolved.sign or _spec.Sign(), recipe.registries
-    if sign.key_secret in order.secrets:
+    sign, registries = inputs.resolved.sign or _spec.Sign(), inputs.registries
+    if sign.key_secret in request.secrets:
         raise KmodError(f"the Secret {sign.key_secret} holds the signing key, so a build cannot be given it")
     places = (
         ("the signing key", sign.key),
-        ("the signing key", recipe.keys.key),
+        ("the signing key", inputs.keys.key),
         ("the registry auth file", registries.auth_file),
         ("the cache", str(registries.cache.folder)),
     )
     for what, place in places:
         try:
-            path = find_path(place.strip(), recipe.keys.search).resolve(strict=True) if place else None
+            path = find_path(place.strip(), inputs.keys.search).resolve(strict=True) if place else None
         except (ValueError, OSError):
             continue
-        if path and order.tree and path.is_relative_to(order.tree.folder.resolve()):
+        if path and request.tree and path.is_relative_to(request.tree.folder.resolve()):
             raise KmodError(f"{what} {path} is inside build.source, which the builder gets; move it out")
 
 
-def check_contents(recipe: ImageInputs, order: BuildRequest) -> None:
-    if signer := recipe.signer:
-        for what in (what for what, content in _contents(order) if signer.is_in(content)):
+def check_contents(inputs: ImageInputs, request: BuildRequest) -> None:
+    if signer := inputs.signer:
+        for what in (what for what, content in _contents(request) if signer.is_in(content)):
             raise KmodError(f"{what} holds the signing key, which a builder must not get; keep it out of the build")
 
 
-def _contents(order: BuildRequest) -> Iterator[tuple[str, bytes]]:
-    for name, entries in order.secrets.items():
+def _contents(request: BuildRequest) -> Iterator[tuple[str, bytes]]:
+    for name, entries in request.secrets.items():
         yield from ((f"the Secret {name}", content) for content in entries.values())
-    for name, value in order.args.items():
+    for name, value in request.args.items():
         yield f"the build argument {name}", value.encode(errors="replace")
-    if isinstance(order.method, str):
-        yield "the Dockerfile", order.method.encode(errors="replace")
-    if order.tree:
-        for name, status in order.tree.entries.items():
+    if isinstance(request.method, str):
+        yield "the Dockerfile", request.method.encode(errors="replace")
+    if request.tree:
+        for name, status in request.tree.entries.items():
             if stat.S_ISREG(status.st_mode) and status.st_size <= MOST_BYTES:
-                yield str(path := Path(order.tree.folder, name)), path.read_bytes()
+                yield str(path := Path(request.tree.folder, name)), path.read_bytes()

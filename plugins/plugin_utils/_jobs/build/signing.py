@@ -20,7 +20,7 @@ from ..._spec.schema.files import find_path
 from ..data_objects import DataObjects
 
 if TYPE_CHECKING:
-    from ..._images.signing import Certificate, Verdict
+    from ..._images.signing import Certificate, SignatureCheck
 
 # A Secret's entries: KMM's name, then that in a kubernetes.io/tls Secret.
 _ENTRIES = {"key": ("key", "tls.key"), "cert": ("cert", "tls.crt")}
@@ -37,7 +37,7 @@ class Keys:
     cert: str | None = field(default=None, repr=False)
     passphrase: str | None = field(default=None, repr=False)
     search: Sequence[Path] = ()  # for relative paths, those in a `sign` block too
-    read: Callable[[Path], bytes] = Path.read_bytes  # the face's, which opens Ansible Vault's files
+    read: Callable[[Path], bytes] = Path.read_bytes  # an action's, which also opens Ansible Vault's files
     run_folder: Path | None = None  # lasts for one run, whose processes note a token's refusal there
 
 
@@ -83,7 +83,7 @@ class Signer:
 
         return signing.sign_layout(source, target, self._sign.files, dir_name, kernel, self._key.make_message)
 
-    def examine(self, module: bytes) -> Verdict:
+    def examine(self, module: bytes) -> SignatureCheck:
         """Whether a module file is validly signed with this block's certificate."""
         return examine(module, self.certificate)
 
@@ -150,7 +150,7 @@ class Signer:
             raise KmodError(f"it cannot be read: {error.strerror}") from None
 
 
-def examine(module: bytes, certificate: Certificate | None = None) -> Verdict:
+def examine(module: bytes, certificate: Certificate | None = None) -> SignatureCheck:
     """Who signed a module file, compressed or not (`.signer`), and what is wrong, if anything (`.fault`)."""
     from ..._images import signing
 

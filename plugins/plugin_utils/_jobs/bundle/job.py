@@ -6,7 +6,6 @@ import difflib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from ....module_utils._codec import decode, dumps, fingerprint
@@ -19,6 +18,7 @@ from ..._images import ImageNotFoundError, bundle
 from ..._spec.read.bundled import bundled_entry, holds_secret, joined_entry
 from ..build import BuildTarget, ImageBuilder
 from ..build.pipeline import check_fit
+from ..sources import PayloadSource, source_for
 
 
 @dataclass(frozen=True)
@@ -72,19 +72,19 @@ class Gatherer:
     def _member(self, driver: _spec.Driver, targets: Sequence[BuildTarget]) -> bundle.Member:
         resolved, kits, unmapped = {}, [], set()
         for target in targets:
-            found = None
+            source = None
             try:
-                found = _spec.resolve(driver, target.kernel)
-                if payload := self._payload(target, found):
+                source = source_for(target, self.image_builder)
+                if payload := self._payload(source):
                     kits.append(bundle.kit_of(payload, target.kernel, target.machine))
-                resolved[target.kernel] = found
+                resolved[target.kernel] = source.resolved
             except _spec.NoMappingError as error:
                 unmapped.add(target.kernel)
                 (self.errors if target.running and self.unmapped == "fail" else self.warnings).append(str(error))
             except KmodError as error:
                 cause = str(error).removeprefix(f"{driver.name}: ")
                 # A kernel is left out only if it is known to have no image. Any other failure may be a passing one.
-                has_no_image = found is None or isinstance(error, (ImageNotFoundError, NotInImageError))
+                has_no_image = source is None or isinstance(error, (ImageNotFoundError, NotInImageError))
                 if target.running or not has_no_image:
                     self.errors.append(f"{driver.name}: for {target.kernel} ({target.machine}): {cause}")
                 else:
@@ -102,18 +102,15 @@ class Gatherer:
         entry = bundled_entry(driver, resolved)
         return bundle.Member(entry, tuple(kits), tuple(sorted(unmapped)), driver.cluster_selector)
 
-    def _payload(self, target: BuildTarget, resolved: _spec.Resolved) -> Payload | None:
-        driver, kernel, machine = target.driver, target.kernel, target.machine
-        made = self.image_builder.ensure(driver, kernel, machine)
-        self.steps += made.steps
-        self.warnings += [f"{driver.name}: {warning}" for warning in made.warnings]
-        self.unmade |= made.pending
-        if made.source is None:
+    def _payload(self, source: PayloadSource) -> Payload | None:
+        target, resolved, prepared = source.target, source.resolved, source.prepare()
+        self.steps += prepared.steps
+        self.warnings += [f"{target.driver.name}: {warning}" for warning in prepared.warnings]
+        self.unmade |= prepared.pending
+        if prepared.source is None:
             return None
-        modules = resolved.modules_from_source
-        credentials = partial(self.image_builder.lookup(driver).credentials, driver)
-        payload = self.image_builder.images.payload(made.source, kernel, machine, modules, credentials)
-        check_fit(Build(resolved.settings, payload, source=made.image), kernel, machine)
+        payload = source.payload(prepared.source, resolved.modules_from_source)
+        check_fit(Build(resolved.settings, payload, source=prepared.image), target.kernel, target.machine)
         return payload
 
 

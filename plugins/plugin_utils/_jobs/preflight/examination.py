@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 from ....module_utils._checks.installed_kernels import InstalledKernel
 from ....module_utils._errors import KmodError
@@ -15,8 +14,9 @@ from ... import _spec
 from ..._images.errors import UnansweredError
 from ..._models.preflight import Cell
 from ..._models.source import Source
-from ..build import BuildFailedError, BuildTarget, Done, ImageBuilder, Made
+from ..build import BuildFailedError, BuildTarget, ImageBuilder, ImageState, Prepared
 from ..build.signing import Signer, examine, matches
+from ..sources import PayloadSource, source_for
 from .contents import Contents, foreign_needs
 
 _MODULE_SUFFIXES = (".ko", ".ko.xz", ".ko.zst", ".ko.gz")
@@ -34,11 +34,10 @@ class Examination:
     def __init__(
         self, image_builder: ImageBuilder, target: BuildTarget, demands: Demands, offer: InstalledKernel | None
     ) -> None:
-        self._workshop, self._target, self._demands, self._offer = image_builder, target, demands, offer
-        self._lookup = image_builder.lookup(target.driver)
+        self._image_builder, self._target, self._demands, self._offer = image_builder, target, demands, offer
         self._contents: Contents | None = None
         self.cell = Cell(target.driver.name, target.driver.namespace, target.kernel, target.machine)
-        self.made: Made | None = None
+        self.prepared: Prepared | None = None
 
     @property
     def brings(self) -> Collection[str]:
@@ -51,12 +50,13 @@ class Examination:
             with self._check("mapping"):
                 if driver.loader is None:
                     raise _spec.NoMappingError("it loads no module")
-                resolved = _spec.resolve(driver, kernel)
+                source = source_for(self._target, self._image_builder)
+            resolved = source.resolved
             self.cell = replace(self.cell, source=str(resolved.source or "in-tree"))
-            source = self._obtain() if resolved.source else None
+            location = self._prepare(source) if resolved.source else None
             if self.cell.state != "passed":
                 return
-            payload = self._unpack(source, resolved.modules_from_source)
+            payload = self._unpack(source, location) if location else Payload()
             build = Build(resolved.settings, payload, source=self.cell.source)
             self._contents = contents = Contents(build, kernel, self._target.machine, self._offer, self._read)
             if payload.modules:
@@ -73,54 +73,50 @@ class Examination:
                 self._contents.check_symbols()
                 self.cell = replace(self.cell, assumed=tuple(foreign_needs(self._contents.build, beside, self._offer)))
 
-    def _obtain(self) -> Source | None:
-        target = self._target
+    def _prepare(self, source: PayloadSource) -> Source | None:
         with self._check("image"):
-            made = self.made = self._workshop.ensure(
-                target.driver, target.kernel, target.machine, push=self._demands.push
-            )
-            if made.source:
-                self._payload(replace(made.source, firmware=None), ())
-        if made.pending:
-            reason = f"outside check mode, this would {made.steps[0]}"
+            prepared = self.prepared = source.prepare(push=self._demands.push)
+            if prepared.source:
+                self._payload(source, replace(prepared.source, firmware=None), ())
+        if prepared.pending:
+            reason = f"outside check mode, this would {prepared.steps[0]}"
             self.cell = replace(self.cell, state="unbuilt", check="build", reason=reason, passed=("mapping",))
-        elif made.done is not Done.PRESENT:
-            self.cell = replace(self.cell, built=True, pushed=made.pushed)
-        self.cell = replace(self.cell, digest=made.digest)
-        return made.source
+        elif prepared.done is not ImageState.PRESENT:
+            self.cell = replace(self.cell, built=True, pushed=prepared.pushed)
+        self.cell = replace(self.cell, digest=prepared.digest)
+        return prepared.source
 
-    def _unpack(self, source: Source | None, modules: tuple[str, ...]) -> Payload:
+    def _unpack(self, source: PayloadSource, location: Source) -> Payload:
         payload = Payload()
-        if source and modules:
+        if modules := source.resolved.modules_from_source:
             with self._check("modules"):
-                payload = self._payload(replace(source, firmware=None), modules)
-        if source and source.firmware:
+                payload = self._payload(source, replace(location, firmware=None), modules)
+        if location.firmware:
             with self._check("firmware"):
-                payload = replace(payload, firmware=self._payload(source, ()).firmware)
+                payload = replace(payload, firmware=self._payload(source, location, ()).firmware)
         return payload
 
-    def _payload(self, source: Source, modules: tuple[str, ...]) -> Payload:
-        target = self._target
-        credentials = partial(self._lookup.credentials, target.driver)
+    def _payload(self, source: PayloadSource, location: Source, modules: tuple[str, ...]) -> Payload:
         try:
-            return self._workshop.images.payload(source, target.kernel, target.machine, modules, credentials)
+            return source.payload(location, modules)
         except KmodError as error:
-            raise type(error)(str(error).replace(str(source), self.cell.source, 1)) from None
+            raise type(error)(str(error).replace(str(location), self.cell.source, 1)) from None
 
     def _read(self, blob: Blob) -> bytes:
         try:
-            return self._workshop.images.files([blob])[blob].read_bytes()
+            return self._image_builder.images.files([blob])[blob].read_bytes()
         except OSError as error:
             raise KmodError(f"{error.filename}: {error.strerror}") from None
 
     def _check_signatures(self, contents: Contents, sign: _spec.Sign | None) -> None:
-        settings, namespace = self._workshop.settings, self._target.driver.namespace
+        driver = self._target.driver
+        settings, lookup = self._image_builder.settings, self._image_builder.lookup(driver)
         if not (sign or self._demands.signed or (self._offer and self._offer.signed_only)):
             return
         # A certificate's Secret may hold its key too, which a managed site never reads.
         own = sign if sign and not settings.managed else None
         named = own or (self._demands.signed and settings.keys.cert)
-        signer = Signer(own or _spec.Sign(), namespace, self._lookup, settings.keys) if named else None
+        signer = Signer(own or _spec.Sign(), driver.namespace, lookup, settings.keys) if named else None
 
         def fault_of(name: str, content: bytes) -> str | None:
             ours = own is None or _is_named(name, own.files)

@@ -1,4 +1,4 @@
-"""One host's share of a preflight, and the matrix that all shares make."""
+"""One host's part of a preflight, and the matrix that all parts make."""
 
 from __future__ import annotations
 
@@ -81,23 +81,23 @@ class Preflight:
             brought[exam.cell.kernel, exam.cell.architecture].update(exam.brings)
         for exam in exams:
             exam.finish(brought[exam.cell.kernel, exam.cell.architecture])
-        made = [exam.made for exam in exams if exam.made]
+        prepared = [exam.prepared for exam in exams if exam.prepared]
         return HostPreflight(
             Matrix(tuple(exam.cell for exam in exams)),
-            tuple(step for each in made if each.changed for step in each.steps),
-            tuple(dict.fromkeys(warning for each in made for warning in each.warnings)),
+            tuple(step for each in prepared if each.changed for step in each.steps),
+            tuple(dict.fromkeys(warning for each in prepared for warning in each.warnings)),
         )
 
 
-def merged(shares: Iterable[tuple[str, HostPreflight]]) -> Matrix:
-    """Hosts that found the same share a cell."""
+def merged(parts: Iterable[tuple[str, HostPreflight]]) -> Matrix:
+    """Hosts that found the same are listed in one cell."""
     alike: dict[Cell, list[tuple[str, Cell]]] = defaultdict(list)
     validations: dict[Validation, None] = {}
-    for host, share in shares:
-        validations |= dict.fromkeys(share.matrix.validations)
-        for cell in share.matrix.cells:
+    for host, part in parts:
+        validations |= dict.fromkeys(part.matrix.validations)
+        for cell in part.matrix.cells:
             # Only the host whose turn it was has seen an image built.
-            alike[replace(cell, built=False, pushed=False)].append((host if share.kernel else "", cell))
+            alike[replace(cell, built=False, pushed=False)].append((host if part.kernel else "", cell))
     cells = (
         replace(max((cell for __, cell in found), key=lambda cell: cell.built), hosts=tuple(h for h, __ in found if h))
         for found in alike.values()

@@ -23,12 +23,12 @@ from ..._spec.fields.sign import is_token
 from ..._spec.fields.variables import driver_variables, expand
 from ..._spec.schema.files import find_path
 from ..._spec.schema.problems import Findings, shown
-from ..apply.provision import POLICY_ON_NODE
 from ..build import BuildSettings
 from ..build.inputs import ImageInputs
-from ..build.pipeline import check_order, check_unsigned
+from ..build.pipeline import check_request, check_unsigned
 from ..build.signing import matches
 from ..data_objects import DataObjects
+from ..sources.registry import POLICY_ON_NODE
 
 _ANY_KERNEL = "6.1.0-1"
 
@@ -83,10 +83,10 @@ class Validator:
             with self._noted(self.findings.warnings, driver, "path" if mapping.path else "image"):
                 raise KmodError(f"'{shown(path)}': no such file or folder on this controller")
 
-    def _check_remote(self, recipe: ImageInputs, mapping: KernelMapping) -> None:
+    def _check_remote(self, inputs: ImageInputs, mapping: KernelMapping) -> None:
         driver, image, errors, warnings = (
-            recipe.driver,
-            str(recipe.source),
+            inputs.driver,
+            str(inputs.source),
             self.findings.errors,
             self.findings.warnings,
         )
@@ -98,27 +98,27 @@ class Validator:
             if not by_node:
                 split_reference(image)
         with self._noted(warnings, driver, "pull_secret"):
-            if secret := recipe.lookup.credentials(driver):
+            if secret := inputs.lookup.credentials(driver):
                 with self._noted(errors, driver, "pull_secret"):
                     login_for(secret, image, f"the Secret {driver.pull_secret}")
-        if not recipe.makes or self.settings.managed:
+        if not inputs.resolved.is_built_or_signed or self.settings.managed:
             return
-        if recipe.source.has_digest or recipe.source.pull_policy == "Never":
+        if inputs.source.has_digest or inputs.source.pull_policy == "Never":
             with self._noted(warnings, driver, _verb(mapping)):
-                why = "that is named by its digest" if recipe.source.has_digest else "whose pull policy is Never"
+                why = "that is named by its digest" if inputs.source.has_digest else "whose pull policy is Never"
                 raise KmodError(f"`apply` makes no image {why}")
-        if sign := recipe.resolved.sign:
-            self._check_sign(recipe, sign)
-        build, written = recipe.resolved.build, mapping.build
-        if build and written and (mapping.literal or "$" not in f"{written.dockerfile}{written.source}"):
+        if sign := inputs.resolved.sign:
+            self._check_sign(inputs, sign)
+        recipe, written = inputs.resolved.recipe, mapping.build
+        if recipe and written and (mapping.literal or "$" not in f"{written.dockerfile}{written.source}"):
             with self._noted(warnings, driver, "build"):
-                check_order(recipe, recipe.order(build), self.settings)
+                check_request(inputs, inputs.request(recipe), self.settings)
 
-    def _check_sign(self, recipe: ImageInputs, sign: _spec.Sign) -> None:
-        driver = recipe.driver
+    def _check_sign(self, inputs: ImageInputs, sign: _spec.Sign) -> None:
+        driver = inputs.driver
         with self._noted(self.findings.errors, driver, "sign"):
-            if not recipe.resolved.build:
-                check_unsigned(sign, recipe.source)
+            if not inputs.resolved.recipe:
+                check_unsigned(sign, inputs.source)
                 if not split_archive(sign.unsigned_image or ""):
                     split_reference(sign.unsigned_image or "")
         for pattern in sign.files:
@@ -127,7 +127,7 @@ class Validator:
         for kind, path, secret in (("key", sign.key, sign.key_secret), ("cert", sign.cert, sign.cert_secret)):
             with self._noted(self.findings.warnings, driver, f"sign.{kind}"):
                 if secret:
-                    recipe.lookup.data("Secret", driver.namespace, secret)
+                    inputs.lookup.data("Secret", driver.namespace, secret)
                 elif not path and kind not in self.defaults:
                     raise KmodError(
                         f"none is given; set kernel_modules_signing_{kind}, sign.{kind} or sign.{kind}_secret"

@@ -51,7 +51,7 @@ class Turn:
     link: Link
     images: Images
     connect: Callable[[], _cluster.Client | None]
-    image_builder: ImageBuilder | None = None
+    image_builder: ImageBuilder
     undo: list[DesiredDriver] = field(default_factory=list)  # of the changes that stand
     started: tuple[str, ...] = ()  # the drivers that were really loaded
     tried: bool = False  # the node itself was acted on
@@ -76,7 +76,7 @@ class Turn:
 
         options = replace(self.options, check_mode=check_mode, pull_ahead=not self.options.check_mode)
         tools = (self.link, self.images, self.connect)
-        outcome, predicted = apply(self.spec, options, *tools, release_with, imposed, self.image_builder)
+        outcome, predicted = apply(self.spec, options, *tools, release_with, imposed, image_builder=self.image_builder)
         for draining in made:
             outcome = replace(outcome, warnings=(*outcome.warnings, *draining.warnings))
             outcome = draining.reopened(outcome) if check_mode else outcome

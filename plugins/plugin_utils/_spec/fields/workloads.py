@@ -88,8 +88,8 @@ def carried_annotations(metadata: Section) -> dict[str, str]:
     return carried
 
 
-def workload_shapes(*, native: bool) -> tuple[FieldType, FieldType]:
-    """The shapes of a device plugin and of a DRA driver."""
+def workload_types(*, native: bool) -> tuple[FieldType, FieldType]:
+    """The field types of a device plugin and of a DRA driver."""
 
     def spelt(name: str) -> str:
         return name if native else _KMM_SPELLING.get(name, name)

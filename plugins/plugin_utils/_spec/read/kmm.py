@@ -25,7 +25,7 @@ from ..fields.secrets import Discreet, secret_names
 from ..fields.sign import KMM_SIGN, check_files_to_sign
 from ..fields.tls import KMM_TLS
 from ..fields.tolerations import TOLERATIONS
-from ..fields.workloads import carried_annotations, workload_shapes
+from ..fields.workloads import carried_annotations, workload_types
 from ..schema.problems import Field
 from ..schema.types import Anything, Choice, FieldType, Integer, ListOf, MapOf, RecordOf, Section, Text
 
@@ -68,7 +68,7 @@ _CONTAINER = RecordOf(
     },
     required=("modprobe", "kernelMappings"),
 )
-_DEVICE_PLUGIN, _DRA = workload_shapes(native=False)
+_DEVICE_PLUGIN, _DRA = workload_types(native=False)
 _SPEC = RecordOf(
     {
         "selector": SELECTOR,

@@ -25,7 +25,7 @@ from ..fields.secrets import Discreet, secret_names
 from ..fields.sign import NATIVE_SIGN, check_files_to_sign
 from ..fields.tls import NATIVE_TLS
 from ..fields.tolerations import TOLERATIONS
-from ..fields.workloads import workload_shapes
+from ..fields.workloads import workload_types
 from ..schema.types import Boolean, Either, FieldType, Integer, ListOf, RecordOf, Schema, Section
 
 LIST_VARIABLE = "kernel_modules_list"
@@ -67,7 +67,7 @@ _OF_LOADER: dict[str, FieldType] = {
     "raw_args": ARGS.described("Whole modprobe command lines, in place of module, parameters and args."),
 }
 _MODULE = Either((MODULE_NAME, Boolean().then(_no_module)), lambda value: isinstance(value, bool))
-_DEVICE_PLUGIN, _DRA = workload_shapes(native=True)
+_DEVICE_PLUGIN, _DRA = workload_types(native=True)
 ENTRY = RecordOf(
     {
         "name": LABEL_TEXT.described("Names the driver in labels and reports, and is the default module."),

@@ -26,7 +26,7 @@ class NoMappingError(KmodError):
 class Resolved:
     source: Source | None  # None: nothing is fetched
     settings: Settings
-    build: Recipe | None = None
+    recipe: Recipe | None = None
     sign: Sign | None = None
     in_tree: bool = False  # the modules come from the node's own tree, so a source gives only firmware
 
@@ -36,8 +36,8 @@ class Resolved:
         return () if self.in_tree else self.settings.modules
 
     @property
-    def is_made(self) -> bool:
-        return bool(self.build or self.sign)
+    def is_built_or_signed(self) -> bool:
+        return bool(self.recipe or self.sign)
 
 
 def resolve(driver: Driver, kernel: str) -> Resolved:
@@ -58,11 +58,11 @@ def resolve(driver: Driver, kernel: str) -> Resolved:
     variables = driver_variables(kernel, driver.name, driver.namespace)
     try:
         source = _source(driver, loader, mapping, variables)
-        build = expand_build(mapping.build, loader.build_args, variables, kernel) if mapping.build else None
+        recipe = expand_build(mapping.build, loader.build_args, variables, kernel) if mapping.build else None
         sign = expand_sign(mapping.sign, variables) if mapping.sign else None
     except ValueError as error:
         raise KmodError(f"{driver.name}: for kernel {shown(kernel)}, {error} ({driver.origin})") from None
-    return Resolved(source, settings, build, sign, loader.in_tree)
+    return Resolved(source, settings, recipe, sign, loader.in_tree)
 
 
 def _source(driver: Driver, loader: Loader, mapping: KernelMapping, variables: dict[str, str]) -> Source:

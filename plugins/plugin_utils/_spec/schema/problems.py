@@ -115,9 +115,14 @@ def shown(value: object) -> str:
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:
+    meant = closest(word, known)
+    return f"; did you mean {meant}?" if meant else ""
+
+
+def closest(word: object, known: Iterable[str]) -> str | None:
     by_letters = {_letters(name): name for name in known}
     close = difflib.get_close_matches(_letters(shown(word)), by_letters, n=1, cutoff=0.75)
-    return f"; did you mean {by_letters[close[0]]}?" if close else ""
+    return by_letters[close[0]] if close else None
 
 
 def _letters(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Declared forms of input. A shape reads a field, records all that is wrong with it, and gives its JSON Schema."""
+"""Declared forms of input. A each reads a field, records all that is wrong with it, and gives its JSON Schema."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .problems import Field, shown, suggestion
+from .problems import Field, closest, shown, suggestion
 
 Schema = dict[str, Any]
 
@@ -24,7 +24,7 @@ class FieldType:
     _description = ""
 
     def then(self, convert: Callable[[Any], Any]) -> Self:
-        """This shape with its value passed through `convert`, whose ValueError becomes a problem."""
+        """This each with its value passed through `convert`, whose ValueError becomes a problem."""
         other = copy.copy(self)
         other._converters = (*self._converters, convert)
         return other
@@ -222,8 +222,8 @@ class RecordOf(FieldType):
                 hint = suggestion(name, self.fields)
                 field.child(name).error(f"unknown field{hint or '; known here: ' + ', '.join(self.fields)}")
                 # A misspelt field counts as written, or it would be reported again as missing.
-                meant = (known for known in self.fields if hint.endswith(f" {known}?"))
-                values |= {known: None for known in meant if known not in field.value}
+                if (meant := closest(name, self.fields)) and meant not in field.value:
+                    values[meant] = None
             elif value is not None and (value != "" or field.native or not self._may_be_blank(name)):
                 values[name] = self.fields[name].read(field.child(name))
         for name in self.required:
@@ -233,26 +233,26 @@ class RecordOf(FieldType):
 
     def _may_be_blank(self, name: str) -> bool:
         """To Kubernetes an empty string and a missing one are the same."""
-        shape = self.fields[name]
-        return isinstance(shape, Choice) or (isinstance(shape, Text) and not shape.empty)
+        each = self.fields[name]
+        return isinstance(each, Choice) or (isinstance(each, Text) and not each.empty)
 
     def _schema(self) -> Schema:
-        properties = {name: shape.schema() for name, shape in self.fields.items()}
+        properties = {name: each.schema() for name, each in self.fields.items()}
         return _or_template("object", properties=properties, required=list(self.required), additionalProperties=False)
 
 
 @dataclass
 class Either(FieldType):
-    """One of several shapes, picked by a look at the value."""
+    """One of several types, picked by a look at the value."""
 
-    shapes: tuple[FieldType, ...]
+    types: tuple[FieldType, ...]
     pick: Callable[[Any], int]
 
     def _read(self, field: Field) -> Any:
-        return self.shapes[self.pick(field.value)].read(field)
+        return self.types[self.pick(field.value)].read(field)
 
     def _schema(self) -> Schema:
-        return {"anyOf": [shape.schema() for shape in self.shapes]}
+        return {"anyOf": [each.schema() for each in self.types]}
 
 
 class _IntegerAsTyped(Integer):

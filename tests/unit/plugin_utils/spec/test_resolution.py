@@ -135,7 +135,7 @@ def test_build_and_sign_are_merged_and_only_sign_is_expanded():
         "sign": {"key_secret": "k2", "files": ["/opt/$KERNEL_X.ko"], "unsigned_image": "u:$KERNEL_XYZ"},
     }
     resolved = resolve(native(image=IMAGE, **shared, mappings=[{"regexp": ".", **own}]), KERNEL)
-    build, sign = resolved.build, resolved.sign
+    build, sign = resolved.recipe, resolved.sign
     assert list(build.args.items()) == [("Z", "2"), ("M", "$KERNEL_X"), ("B", "2"), ("C", "2")]
     assert (build.dockerfile_config_map, build.secrets, build.kaniko_tag) == ("a", ("s", "s"), "1")
     assert (sign.key_secret, sign.cert_secret, sign.unsigned_image) == ("k2", "c", "u:6.1.0")

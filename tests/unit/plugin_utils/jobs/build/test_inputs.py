@@ -114,8 +114,8 @@ def test_a_mapping_may_build_in_another_way_than_its_driver():
     driver = _spec.load_driver(
         entry(build={"source": "src", "base_image": "example.com/k:$KERNEL_X"}, mappings=mappings)
     )
-    assert _spec.resolve(driver, KERNEL).build == _spec.Recipe(dockerfile="old", source="src")
-    assert _spec.resolve(driver, "7.0.1").build == _spec.Recipe(
+    assert _spec.resolve(driver, KERNEL).recipe == _spec.Recipe(dockerfile="old", source="src")
+    assert _spec.resolve(driver, "7.0.1").recipe == _spec.Recipe(
         source="src", base_image="example.com/k:7", headers="/h"
     )
 

@@ -1,0 +1,33 @@
+"""Where a driver's payload comes from. A new source is a subclass of `PayloadSource`, and a line in `SOURCES`."""
+
+from __future__ import annotations
+
+from ... import _spec
+from ..build import BuildTarget, ImageBuilder
+from .base import PayloadSource
+from .built import BuiltImage
+from .bundled import BundledFiles, check_bundle_has
+from .local import InTree, LocalFiles
+from .node import TargetNode
+from .pinned import PinnedImage
+from .registry import RegistryImage
+
+__all__ = ["PayloadSource", "TargetNode", "source_for"]
+
+# The first that applies is used.
+SOURCES: tuple[type[PayloadSource], ...] = (
+    InTree,
+    BundledFiles,
+    LocalFiles,
+    PinnedImage,
+    BuiltImage,
+    RegistryImage,
+)
+
+
+def source_for(target: BuildTarget, image_builder: ImageBuilder) -> PayloadSource:
+    """Fetches nothing. Raises NoMappingError or another KmodError, which names the driver."""
+    check_bundle_has(image_builder.images.bundle, target)
+    resolved = _spec.resolve(target.driver, target.kernel)
+    candidates = (kind(target, resolved, image_builder) for kind in SOURCES)
+    return next(source for source in candidates if source.applies())
