@@ -1,6 +1,7 @@
 """The node's end of the link: what the controller can ask of it.
 
-Every module enters here. Ansible ships only what a module imports, and each must be able to install the same runtime.
+Every module that changes a node imports this file. Ansible ships only what a module imports, so this file imports all
+that the runtime holds, `cli` included.
 """
 
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Dict, Optional, Sequence
 from ._checks.ignored_settings import warnings_of
 from ._checks.installed_kernels import describe_kernels
 from ._codec import encode
-from ._commands import detached, intree_removal, summary
+from ._commands import cli, detached, intree_removal, summary  # noqa: F401  # pylint: disable=unused-import
 from ._commands.converge import Report, Request, converge
 from ._devices.desired import Preparation
 from ._devices.facts import gather_facts

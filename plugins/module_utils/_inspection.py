@@ -1,18 +1,19 @@
-"""The look at a node with which every run begins, and with which most end. It imports nothing that changes one."""
+"""Inspects a node. Every run begins with this, and a run with nothing to change does no more.
+
+Python compiles each file that a module imports at every execution, so keep this file's imports few.
+"""
 
 import os
 import signal
 import time
 from typing import Any, Dict, Tuple
 
-from ._bytecode import ROOT_VARIABLE
 from ._checks.ignored_settings import warnings_of
 from ._codec import encode
-from ._commands.cli import this_node
 from ._devices.facts import gather_facts
 from ._errors import KmodError
 from ._kernel.loaded import loaded_names
-from ._kernel.node import DEFAULT_TIMEOUT, Node
+from ._kernel.node import DEFAULT_TIMEOUT, ROOT_VARIABLE, Node, this_node
 from ._observe.observed import Observed, observe
 from ._store import layout
 from ._store.lock import locked

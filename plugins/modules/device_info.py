@@ -81,15 +81,12 @@ notes:
   elements: str
 """
 
-import os
-
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._bytecode import ROOT_VARIABLE
 from ..module_utils._codec import encode
 from ..module_utils._devices.desired import GpuSettings
 from ..module_utils._devices.discovery import discover
-from ..module_utils._kernel.node import Node
+from ..module_utils._kernel.node import this_node
 
 OPTIONS = ("gpu_memory_reserved", "gpu_memory_override", "gpu_pci_grouping_level")
 
@@ -101,7 +98,7 @@ def main() -> None:
         if module.params[name] < 0:
             module.fail_json(msg=f"{name}: must not be negative")
     settings = GpuSettings(*(module.params[name] for name in OPTIONS))
-    module.exit_json(changed=False, **encode(discover(Node(os.environ.get(ROOT_VARIABLE, "/")), settings)))
+    module.exit_json(changed=False, **encode(discover(this_node(), settings)))
 
 
 if __name__ == "__main__":

@@ -15,10 +15,6 @@ options:
     description: The request, as JSON.
     type: str
     required: true
-  code:
-    description: The collection's node code, packed.
-    type: str
-    required: true
   dry:
     description: Plan and check, and change nothing.
     type: bool
@@ -29,25 +25,16 @@ EXAMPLES = r"""
 # Called by the kmod and firmware actions.
 """
 
-import gc
-import importlib
-
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _bytecode
+from ..module_utils._entry import respond
 
 
 def main() -> None:
     # The request holds the user's commands, whose arguments must not reach the node's system log.
-    unlogged = {name: {"type": "str", "required": True, "no_log": True} for name in ("call", "code")}
-    module = AnsibleModule({**unlogged, "dry": {"type": "bool", "default": False}}, supports_check_mode=True)
-    gc.disable()  # imports make many objects, and no garbage
-    _bytecode.unpack(module.params["code"])
-    # By name, or Ansible would ship all that it imports once more.
-    entry = importlib.import_module(f"{_bytecode.TOP}._entry")
-    gc.freeze()
-    gc.enable()
-    module.exit_json(**entry.respond(module.params["call"], module.check_mode or module.params["dry"]))
+    call = {"type": "str", "required": True, "no_log": True}
+    module = AnsibleModule({"call": call, "dry": {"type": "bool", "default": False}}, supports_check_mode=True)
+    module.exit_json(**respond(module.params["call"], module.check_mode or module.params["dry"]))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ FOUR = tuple(f"plugin_utils.{name}" for name in ("_spec", "_images", "_cluster",
 TABLE = re.findall(r"^\| `module_utils/(\w+)`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
 NODE = tuple(f"module_utils.{name}" for name in TABLE)
 # Loose files beside the node's packages are its entry points, but for these, which all may use.
-GROUND = tuple(f"module_utils.{name}" for name in ("_errors", "_codec", "_bytecode"))
+GROUND = tuple(f"module_utils.{name}" for name in ("_errors", "_codec"))
 # From the top down. A room imports itself and lower floors. A bare folder stands for its loose files.
 FLOORS = [ANSIBLE, ("plugin_utils._jobs",), FOUR, ("plugin_utils._models",), ("module_utils",), *zip(NODE), GROUND]
 FLOOR_OF = {room: number for number, rooms in enumerate(FLOORS) for room in rooms}

@@ -6,14 +6,9 @@ import os
 import sys
 from typing import Sequence
 
-from .._bytecode import ROOT_VARIABLE
 from .._errors import KmodError, explain
-from .._kernel.node import DEFAULT_TIMEOUT, Node
+from .._kernel.node import Node, this_node
 from .._store.lock import locked
-
-
-def this_node(timeout: float = DEFAULT_TIMEOUT) -> Node:
-    return Node(os.environ.get(ROOT_VARIABLE, "/"), timeout=timeout)
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -263,7 +263,7 @@ class _Convergence:
                 change = unloading.keeping_devices(self.node, plan(goals, observed, self.request.policy))
                 unloading.check_unloads(self.node, change, observed)
             if change.steps:
-                if transaction.is_interrupted(self.node):
+                if store.is_interrupted(self.node):
                     raise KmodError(f"{names}: an earlier change could not be ended. Run again.")
                 transaction.run(self.node, change.keys, change.steps)
             result = ChangeResult(change.keys, change.lines(), change.loads, change.deferred)

@@ -29,7 +29,7 @@ def clean_up(node: Node) -> None:
     gates.correct(node)
     files.delete(node, layout.STAGED)
     state, faults = store.load_state(node)
-    if faults or transaction.is_interrupted(node):
+    if faults or store.is_interrupted(node):
         return
     session = store.load_session(node)
     store.collect(node, store.referenced(state, session))

@@ -70,7 +70,7 @@ class _DeviceRun:
         self._check_wishes()
         if report.errors:
             return
-        if transaction.is_interrupted(node):
+        if store.is_interrupted(node):
             self.acted = not self.dry
             report.steps += ["undo or finish an interrupted change"] if self.dry else maintenance.recover(node)
         store.load_state(node)  # refuses the store of a newer release, whose runtime we must not replace

@@ -53,11 +53,6 @@ def parse(data: elf.Bytes) -> KoFile:
         raise KmodError(f"not a valid kernel module: {error}") from None
 
 
-def build_id_of_note(note: bytes) -> str:
-    """The build ID in a loaded module's notes/.note.gnu.build-id."""
-    return elf.build_id(note, "=")
-
-
 def architecture_of(uname_machine: str) -> str:
     """`uname -m`, spelt as `KoFile.architecture` is. A machine that ARCHITECTURES lacks keeps its name."""
     return _MACHINES.get(uname_machine, "arm" if uname_machine.startswith("armv") else uname_machine)

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, Optional, Tuple
 
-from .kofile import build_id_of_note
+from . import elf
 from .node import Node
 
 FIRMWARE_CLASS_PATH = "/sys/module/firmware_class/parameters/path"
@@ -72,7 +72,7 @@ def _describe(node: Node, name: str, references: str, used_by: str, phase: str) 
     except OSError:
         instance = 0
     return Loaded(
-        build_id=build_id_of_note(note) if note else "",
+        build_id=elf.build_id(note, "=") if note else "",
         holders=tuple(sorted(user for user in users if not user.startswith("["))),
         references=int(references) if references.isdigit() else 0,
         phase=phase,

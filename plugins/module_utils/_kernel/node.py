@@ -15,6 +15,8 @@ from .._errors import KmodError
 
 PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/local/bin", "/usr/bin", "/bin")
 DEFAULT_TIMEOUT = 120
+# For tests and benchmarks: a folder that stands in for the machine. Programs are then taken from it too.
+ROOT_VARIABLE = "BAREMETAL_KMOD_ROOT"
 _OUTPUT_LIMIT = 1 << 22
 _PIPE_BYTES = 1 << 20  # one read of this size empties a pipe
 
@@ -159,3 +161,7 @@ class Node:
     @property
     def boot_id(self) -> str:
         return self.read("/proc/sys/kernel/random/boot_id")
+
+
+def this_node(timeout: float = DEFAULT_TIMEOUT) -> Node:
+    return Node(os.environ.get(ROOT_VARIABLE, "/"), timeout=timeout)

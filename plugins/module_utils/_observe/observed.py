@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
+from .._kernel import initramfs
 from .._kernel.control import has_oopsed
 from .._kernel.intree import IN_TREE, InTree, installed_kernels
 from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, await_live, loaded_modules, parameter_values
@@ -16,7 +17,6 @@ from .._store.files import FileContent
 from .._store.model import ANY_KERNEL
 from .._store.state import Build, Receipt, Session, State
 from .._systemd import agent_units, boot_units
-from .._transaction import initramfs_steps, transaction
 from . import firmware_search
 
 
@@ -125,7 +125,7 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
     read_only = {build.settings.firmware_folder for __, build in here if build.payload.firmware}
     read_only = {folder for folder in read_only if _is_read_only(node, folder)}
     early = {target for __, target, build in builds if build.settings.initramfs} | set(state.images)
-    images = {target: initramfs_steps.find_image(node, target) for target in early}
+    images = {target: initramfs.find_image(node, target) for target in early}
     paths = {*rivals, *state.files, *layout.STATE_COPIES, layout.SESSION, *filter(None, images.values())}
     paths.update(path for key, target, build in builds for path in _paths(key, target, build, kernel))
     if early:
@@ -154,11 +154,11 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
         class_path=class_path,
         firmware_folders=firmware_folders,
         programs={name: path for name in ("insmod", "modprobe") if (path := node.find_program(name))},
-        initramfs_tool=initramfs_steps.find_tool(node) if early else "",
+        initramfs_tool=initramfs.find_tool(node) if early else "",
         initramfs_images={target: path for target, path in images.items() if path},
-        initramfs_post_update=bool(early and node.names_in(initramfs_steps.POST_UPDATE)),
+        initramfs_post_update=bool(early and node.names_in(initramfs.POST_UPDATE)),
         systemd=boot_units.has_systemd(node),
-        interrupted=transaction.is_interrupted(node),
+        interrupted=store.is_interrupted(node),
         damage=damage,
         boot_unit_whole=boot_units.is_whole(node),
         leftovers=bool(objects - needed) or (state == State() and node.exists(layout.STORE) and not prepares_devices),

@@ -131,3 +131,8 @@ def collect(node: Node, keep: set[str]) -> None:
     for name in node.names_in(layout.OBJECTS):
         if name not in keep:
             files.delete(node, f"{layout.OBJECTS}/{name}")
+
+
+def is_interrupted(node: Node) -> bool:
+    """Whether a transaction has left its journal behind."""
+    return any(node.exists(path + ending) for path in layout.JOURNALS for ending in ("", layout.COMMITTED))

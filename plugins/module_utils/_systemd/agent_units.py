@@ -11,7 +11,6 @@ from .._kernel.node import Node
 from .._store import files, layout, store
 from .._store.files import FileContent
 from .._store.state import Agent, State, is_driver
-from .._transaction import transaction
 from . import boot_units, runtime
 
 AGAIN_SOON = os.EX_TEMPFAIL
@@ -57,7 +56,7 @@ def changes(wanted: Agent | None, current: Agent) -> list[str]:
 def configure(node: Node, wanted: Agent | None) -> list[str]:
     """Stores the setting and follows it. A node without drivers has no agent."""
     state, faults = store.load_state(node)
-    if faults or transaction.is_interrupted(node) or not any(map(is_driver, state.drivers())):
+    if faults or store.is_interrupted(node) or not any(map(is_driver, state.drivers())):
         return []
     lines = changes(wanted, state.agent)
     if wanted and lines:

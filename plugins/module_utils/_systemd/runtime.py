@@ -1,33 +1,33 @@
-"""This very code, as a zip beside the store: one implementation serves Ansible, the boot and a detached swap."""
+"""The runtime: a copy of this code in a zip on the node, which the boot units, the agent and a detached swap run.
+
+Ansible ships only the files that a module imports. So `_agent.py` must import, directly or not, every file of
+`_PACKAGES`, or different modules would install different runtimes.
+"""
 
 from __future__ import annotations
 
 import functools
 import hashlib
-import importlib
+import importlib.util
 import io
+import marshal
 import os
 import sys
-from typing import Iterator
+from typing import Any
 
-from .._bytecode import GENERATED, PACKAGE, TOP, compiled, generated, sent, source
 from .._kernel.node import Node
 from .._store import files, layout, store
 
+_NAME = "baremetal_kmod"  # of the top package in the zip
 _MAIN = f"""\
-import gc, sys
-gc.disable()
-from {PACKAGE}._bytecode import start_runtime
-start_runtime(__loader__.get_data)
-from {PACKAGE}._commands.cli import main
-gc.freeze()
-gc.enable()
+import sys
+from {_NAME}._commands.cli import main
 sys.exit(main(sys.argv[1:]))
 """
+# A pyc's header, by PEP 552. Another Python ignores such a file, and compiles the source beside it.
+_UNCHECKED_PYC = importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little")
 _SEAL = 64
-# The runtime never imports these, but each execution of `kmod_agent` does.
-_ONLY_CACHED = ("_entry", "_inspection", "_agent")
-_PARTS = (
+_PACKAGES = (
     "_kernel",
     "_kubelet",
     "_devices",
@@ -67,7 +67,7 @@ def install(node: Node) -> None:
 
 def is_running() -> bool:
     """Whether this process runs from the zip, which it then has no reason to check or rewrite."""
-    return TOP == PACKAGE
+    return __name__.partition(".")[0] == _NAME
 
 
 @functools.lru_cache(maxsize=None)
@@ -78,11 +78,9 @@ def archive() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as zipped:
         for name, text in _sources().items():
+            code = marshal.dumps(compile(text, name, "exec", dont_inherit=True, optimize=0))
             zipped.writestr(zipfile.ZipInfo(name), text)
-            zipped.writestr(zipfile.ZipInfo(f"{name}c"), compiled(name, text))
-        for path in filter(sent.__contains__, _ONLY_CACHED):
-            zipped.writestr(zipfile.ZipInfo(f"{PACKAGE}/{path}.pyc"), compiled(f"{PACKAGE}/{path}.py", sent[path]))
-        zipped.writestr(zipfile.ZipInfo(GENERATED), generated())
+            zipped.writestr(zipfile.ZipInfo(f"{name}c"), _UNCHECKED_PYC + importlib.util.source_hash(text) + code)
         zipped.comment = bytes(_SEAL)
     body = buffer.getvalue()[:-_SEAL]
     return body + _seal(body)
@@ -90,15 +88,13 @@ def archive() -> bytes:
 
 @functools.lru_cache(maxsize=1)
 def _is_sealed(content: bytes) -> bool:
-    """Compiling twice need not give the same bytes, so a zip is judged by its seal, not by making it again."""
+    """Compiling twice need not give the same bytes, so the seal is compared, and not a second zip."""
     return content[-_SEAL:] == _seal(content[:-_SEAL])
 
 
 def _seal(body: bytes) -> bytes:
-    """It holds only for these sources, this Python's bytecode and an undamaged file."""
-    from importlib.util import MAGIC_NUMBER
-
-    digest = hashlib.sha256(MAGIC_NUMBER)
+    """A digest that matches only these sources, this Python's bytecode and an undamaged file."""
+    digest = hashlib.sha256(importlib.util.MAGIC_NUMBER)
     for name, text in _sources().items():
         digest.update(b"%s %d %s" % (name.encode(), len(text), text))
     digest.update(body)
@@ -107,19 +103,14 @@ def _seal(body: bytes) -> bytes:
 
 @functools.lru_cache(maxsize=None)
 def _sources() -> dict[str, bytes]:
-    packages = {f"{PACKAGE}/{folder}__init__.py": b"" for folder in ("", *(f"{part}/" for part in _PARTS))}
-    return {"__main__.py": _MAIN.encode(), **packages, **{f"{PACKAGE}/{path}.py": source(path) for path in _paths()}}
+    """By name in the zip. They are read through the import system, since Ansible runs a module from a zip too."""
+    import pkgutil  # a boot never needs it
 
-
-def _paths() -> Iterator[str]:
-    yield from ("_bytecode", "_codec", "_errors")
-    for part in _PARTS:
-        yield from sorted(f"{part}/{name}" for name in _names_in(part) if name != "__init__")
-
-
-def _names_in(part: str) -> list[str]:
-    if sent:
-        return [name for folder, name in map(os.path.split, sent) if folder == part]
-    import pkgutil
-
-    return [found.name for found in pkgutil.iter_modules(importlib.import_module(f"{TOP}.{part}").__path__)]
+    loader: Any = __spec__.loader
+    top = os.path.dirname(os.path.dirname(__file__))
+    paths = ["_codec.py", "_errors.py"]
+    for package in _PACKAGES:
+        paths += sorted(f"{package}/{module.name}.py" for module in pkgutil.iter_modules([f"{top}/{package}"]))
+    sources = {f"{_NAME}/{path}": loader.get_data(f"{top}/{path}") for path in paths}
+    packages = {os.path.join(_NAME, package, "__init__.py"): b"" for package in ("", *_PACKAGES)}
+    return {"__main__.py": _MAIN.encode(), **packages, **sources}

@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from typing import Optional, Tuple
+from typing import Tuple
 
 from .._errors import KmodError
+from .._kernel.initramfs import POST_UPDATE
 from .._kernel.node import Node
 from .._store import files
 from .._store.layout import UPDATES
@@ -15,24 +16,8 @@ _INDEXES = (
     *(f"{name}{ending}" for name in ("alias", "dep", "symbols") for ending in ("", ".bin")),
     *("builtin.alias.bin", "builtin.bin", "devname", "softdep", "weakdep"),
 )
-_IMAGE_NAMES = ("initrd.img-{}", "initramfs-{}.img", "initrd-{}")
-# raspi-firmware, flash-kernel and systemd-boot copy the image to where it is really booted from with these hooks.
-POST_UPDATE = "/etc/initramfs/post-update.d"
 _BOOT_PARTITIONS = ("/boot/firmware", "/boot/efi", "/efi")
 _LISTERS = {"mkinitramfs": "lsinitramfs", "dracut": "lsinitrd"}
-
-
-def find_tool(node: Node) -> str:
-    """A dracut host may have mkinitramfs too. It is the node's tool only if update-initramfs calls it."""
-    updater = node.find_program("update-initramfs")
-    calls_it = updater and "mkinitramfs" in node.read(updater[len(node.root) :])
-    tools = ("mkinitramfs", "dracut") if calls_it else ("dracut", "mkinitramfs")
-    return next((tool for tool in tools if node.find_program(tool)), "")
-
-
-def find_image(node: Node, kernel: str) -> Optional[str]:
-    paths = (f"/boot/{name.format(kernel)}" for name in _IMAGE_NAMES)
-    return next((node.real(path) for path in paths if node.exists(path)), None)
 
 
 @dataclass(frozen=True)

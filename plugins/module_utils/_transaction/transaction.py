@@ -35,8 +35,6 @@ _KINDS: Dict[str, Type[Step]] = {
         *(Load, Unload, Release, ReloadUdev, SetClassPath, Hook, HealthCheck, AwaitController),
     )
 }
-_JOURNALS = (layout.WAITING_JOURNAL, layout.JOURNAL, layout.VOLATILE_JOURNAL)
-_COMMITTED = ".committed"
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def run(node: Node, keys: Sequence[str], steps: Sequence[Step]) -> None:
                 step.do(node)
             selinux.restore_labels(node, [at for step in steps for at in step.paths() if layout.STORE not in at])
             _sync_folders(node, steps)
-            os.replace(node.at(path), node.at(path + _COMMITTED))
+            os.replace(node.at(path), node.at(path + layout.COMMITTED))
         except Exception as error:  # even a fault of our own must not leave the node between two drivers
             kernel_log = logged()
             aborted = AbortedError(error, begun, _roll_back(node, path, steps, begun), kernel_log, _secrets(steps))
@@ -109,21 +107,17 @@ def run(node: Node, keys: Sequence[str], steps: Sequence[Step]) -> None:
         _finish(node, path, steps)
 
 
-def is_interrupted(node: Node) -> bool:
-    return any(node.exists(path + ending) for path in _JOURNALS for ending in ("", _COMMITTED))
-
-
 def unmounted(node: Node) -> List[str]:
     """The mount points that the rest of an interrupted change waits for."""
-    journals = (documents.load_if_whole(node, layout.WAITING_JOURNAL + end, Journal) for end in ("", _COMMITTED))
+    journals = (documents.load_if_whole(node, layout.WAITING_JOURNAL + end, Journal) for end in ("", layout.COMMITTED))
     return [point for journal in journals if journal for point in _unmounted(node, journal)]
 
 
 def recover(node: Node) -> List[str]:
     """Ends a transaction that was cut short, and says what it did."""
     notes = []
-    for path in _JOURNALS:
-        for found in filter(node.exists, (path + _COMMITTED, path)):
+    for path in layout.JOURNALS:
+        for found in filter(node.exists, (path + layout.COMMITTED, path)):
             journal = documents.load_if_whole(node, found, Journal)
             if journal is None and path == layout.JOURNAL:
                 journal = documents.load_if_whole(node, layout.JOURNAL_COPY, Journal)
@@ -141,7 +135,7 @@ def _unmounted(node: Node, journal: Journal) -> List[str]:
 def _salvage(node: Node, found: str) -> str:
     """With no journal to follow, the files that an unfinished change had set aside still go back."""
     note = f"drop the journal of an interrupted change: {found} is damaged"
-    if found.endswith(_COMMITTED) or not layout.is_durable(found):
+    if found.endswith(layout.COMMITTED) or not layout.is_durable(found):
         _delete_journal(node, found)
         return note
     for top in (DEFAULT_FIRMWARE_FOLDER, layout.WRITABLE_FIRMWARE, "/lib/modules", "/boot", layout.STORE):
@@ -162,7 +156,7 @@ def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
         waits = [any(f"{folder}/".startswith(below) for folder in step.folders()) for step in steps]
         # A journal of their own, since the boot goes on to make changes that must not be undone with them.
         rest = Journal("", journal.keys, tuple(itertools.compress(journal.steps, waits)), tuple(absent))
-        documents.save(node, layout.WAITING_JOURNAL + _COMMITTED * committed, rest)
+        documents.save(node, layout.WAITING_JOURNAL + layout.COMMITTED * committed, rest)
         steps = [Step() if later else step for step, later in zip(steps, waits)]
     if committed:
         _finish(node, path, steps)
@@ -224,7 +218,7 @@ def _finish(node: Node, path: str, steps: Sequence[Step]) -> None:
     for step in steps:
         step.finish(node)
     _sync_folders(node, steps)
-    _delete_journal(node, path + _COMMITTED)
+    _delete_journal(node, path + layout.COMMITTED)
 
 
 def _delete_journal(node: Node, path: str) -> None:

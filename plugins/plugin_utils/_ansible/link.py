@@ -12,7 +12,6 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._agent import Call
-from ...module_utils._bytecode import packed
 from ...module_utils._codec import dumps
 from ...module_utils._errors import KmodError
 from ...module_utils._inspection import CHANGING
@@ -20,10 +19,8 @@ from .._jobs.apply.link import CutShortError, UnreachableError
 from .._models.plain import plain
 from .._models.waiting import interrupts_deferred
 from .action import Action
+from .internals import crash_message
 from .verbosity import without_raw_output
-
-# Packed as the plugin loads, so that Ansible's workers inherit it.
-_CODE = packed()
 
 
 class _Silence(BaseException):
@@ -38,9 +35,9 @@ class AnsibleLink:
         self.extras: dict[str, Any] = {}
 
     def call(self, call: Call, check_mode: bool = False, limit: int | None = None) -> dict[str, Any]:
-        arguments = {"call": dumps(call), "code": _CODE, "dry": check_mode}
+        arguments = {"call": dumps(call), "dry": check_mode}
         # The node's code finishes a change whatever signal it gets. Here it is our own child, so we wait for it.
-        awaited = call.operation in CHANGING and not check_mode and self._action._connection.transport == "local"
+        awaited = call.operation in CHANGING and not check_mode and self._action.is_local()
         with interrupts_deferred() if awaited else contextlib.nullcontext(), self._errors(), _time_limit(limit):
             answer = self._execute(arguments)
         self._unreachable = False
@@ -51,54 +48,34 @@ class AnsibleLink:
         if answer.get("failed"):
             output = str(answer.get("module_stderr") or answer.get("module_stdout") or "").strip()
             output = output.partition('"answer":')[0]  # one that was cut short may hold a secret
-            # The newest ansible-core gives a module's crash no `msg`.
-            crash = getattr(getattr(answer.get("exception"), "event", None), "msg", None)
-            said = str(answer.get("msg") or crash or "the module failed on the node").strip()
+            said = str(answer.get("msg") or crash_message(answer) or "the module failed on the node").strip()
             raise CutShortError(f"{said} {output[-1000:]}".strip())
         return dict(json.loads(answer["answer"]))
 
     @without_raw_output()
     def _execute(self, arguments: dict[str, Any]) -> Any:
-        return self._action._execute_module("baremetal.kmod.kmod_agent", arguments, task_vars=self._action.variables)
+        return self._action.run_module("baremetal.kmod.kmod_agent", arguments)
 
     def send(self, file: Path) -> str:
-        action, shell = self._action, self._action._connection._shell
         with self._errors():
-            folder = shell.tmpdir or action._make_tmp_path()
-            remote = shell.join_path(folder, file.name)
-            action._transfer_file(str(file), remote)
-        return str(remote)
+            return self._action.upload(file)
 
     def reconnect(self) -> None:
         with contextlib.suppress(AnsibleError, UnreachableError), self._errors(), _time_limit(30):
-            self._action._connection.reset()
+            self._action.reset_connection()
 
     def reboot(self, timeout: int) -> None:
-        action = self._action
         self.close()
-        task = action._task.copy()
-        task.args = {"reboot_timeout": timeout, "msg": "baremetal.kmod is activating a driver"}
-        reboot = action._shared_loader_obj.action_loader.get(
-            "ansible.builtin.reboot",
-            task=task,
-            connection=action._connection,
-            play_context=action._play_context,
-            loader=action._loader,
-            templar=action._templar,
-            shared_loader_obj=action._shared_loader_obj,
-        )
+        arguments = {"reboot_timeout": timeout, "msg": "baremetal.kmod is activating a driver"}
         with self._errors():
-            result = reboot.run(task_vars=action.variables)
+            result = self._action.run_action("ansible.builtin.reboot", arguments)
         if result.get("failed"):
             kind = UnreachableError if result.get("rebooted") else KmodError
             raise kind(f"the reboot failed: {result.get('msg')}")
 
     def close(self) -> None:
-        shell = self._action._connection._shell
-        if shell.tmpdir and not self._unreachable:
-            with contextlib.suppress(AnsibleError):
-                self._action._remove_tmp_path(shell.tmpdir)
-        shell.tmpdir = None
+        with contextlib.suppress(AnsibleError):
+            self._action.drop_uploads(reachable=not self._unreachable)
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:

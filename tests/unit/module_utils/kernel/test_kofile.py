@@ -2,7 +2,7 @@ import struct
 
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
-from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import kofile
+from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import elf, kofile
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -78,7 +78,7 @@ def test_damage_gives_facts_or_a_clear_error(edits):
 @given(st.binary(min_size=1, max_size=32), st.integers(1, 16))
 def test_a_note_gives_its_build_id_only_when_whole(identity, cut):
     note = build_id_note(identity.hex())
-    assert (kofile.build_id_of_note(note), kofile.build_id_of_note(note[:-cut])) == (identity.hex(), "")
+    assert (elf.build_id(note, "="), elf.build_id(note[:-cut], "=")) == (identity.hex(), "")
 
 
 @pytest.mark.parametrize(
