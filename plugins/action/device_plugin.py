@@ -15,6 +15,7 @@ from ..plugin_utils import _cluster, _spec
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.hosts import CLUSTERS_AT_ONCE, HostView, batch_of, earlier_nodes
 from ..plugin_utils._ansible.hub import on_spoke
+from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.results import as_failures
 from ..plugin_utils._ansible.run_once import runs_alone
 from ..plugin_utils._ansible.slices import slicing_of
@@ -37,8 +38,7 @@ class _Group:
     hosts: list[HostInput] = field(default_factory=list)
 
 
-class ActionModule(Action):
-    _requires_connection = False
+class ActionModule(OnController, Action):
     ARGUMENTS = arguments_of("input", "bundle", "cluster", "labels", "device_plugin")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class ActionModule(Action):
             guard=arguments["guard_namespace"],
             all_nodes=arguments["all_nodes"],
             query=query,
-            dry_run=bool(self._task.check_mode) or (query and not arguments["correct"]),
+            dry_run=self.check_mode or (query and not arguments["correct"]),
         )
         cluster = _text([{name: arguments[name] for name in _cluster.CLUSTER_OPTIONS}, environment])
         spec = self._spec(arguments, environment, cluster)
@@ -130,7 +130,7 @@ class ActionModule(Action):
         told = {warning: host for host, trouble in reversed(results.hosts.items()) for warning in trouble.warnings}
         if told:
             result["warnings"] = [f"{host}: {warning}" for warning, host in told.items()]
-        if self._task.diff:
+        if self.diff_mode:
             result["diff"] = results.diffs
         if errors and fail_on_error:
             result |= as_failures(errors)

@@ -31,7 +31,7 @@ class ActionModule(Action):
                 raise KmodError("src: needed unless `state` is absent")
             source = Source(path=str(self.find("src", arguments["src"])), firmware="/")
         host = self.variables["inventory_hostname"]
-        options = from_arguments(Options, arguments, host=host, state="present", check_mode=bool(self._task.check_mode))
+        options = from_arguments(Options, arguments, host=host, state="present", check_mode=self.check_mode)
         with contextlib.closing(AnsibleLink(self)) as link:
             report = place_firmware(arguments["name"], source, options, link, Images())
-        return {**link.extras, **report.as_result(bool(self._task.diff))}
+        return {**link.extras, **report.as_result(self.diff_mode)}

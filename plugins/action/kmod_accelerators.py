@@ -64,14 +64,14 @@ class ActionModule(AcceleratorAction):
                 return {"node": encode(host)}
         with contextlib.closing(AnsibleLink(self)) as link:
             try:
-                options = self.options_from(self.variables, self._templar)
+                options = self.options_from(self.variables, self.templar)
                 run = HostRun(self.order(name, options), link, partial(self.connect, options))
             except KmodError as error:
                 host = host.unprepared(error) if phase == "prepare" else host.abandoned(error)
             else:
-                host = run.survey() if phase == "survey" else run.prepare(host, bool(self._task.check_mode))
+                host = run.survey() if phase == "survey" else run.prepare(host, self.check_mode)
         result = {**link.extras, "node": encode(host), "changed": phase == "prepare" and bool(host.steps)}
-        return result | ({"diff": plan_as_diff(host.steps)} if result["changed"] and self._task.diff else {})
+        return result | ({"diff": plan_as_diff(host.steps)} if result["changed"] and self.diff_mode else {})
 
     def _in_clusters(self, phase: str) -> dict[str, Any]:
         batch, source = batch_of(self), _SURVEYED if phase == "make_way" else _PREPARED
@@ -85,7 +85,7 @@ class ActionModule(AcceleratorAction):
             "changed": any(run.results.changed for run in runs),
             "nodes": encode(hosts),
             "plugins": encode([plugin for run in runs for plugin in run.plugins]),
-            **({"diff": [diff for run in runs for diff in run.results.diffs]} if self._task.diff else {}),
+            **({"diff": [diff for run in runs for diff in run.results.diffs]} if self.diff_mode else {}),
         }
 
     def _runs(self, hosts: dict[str, HostReadiness]) -> list[ClusterRun]:
@@ -152,6 +152,6 @@ class ActionModule(AcceleratorAction):
         table = accelerator_table(hosts, standing)
         Display().display(table)
         if path:
-            write_accelerators(hosts, standing, path, bool(self._task.check_mode))
-        summary = {"job": "accelerators", "check_mode": bool(self._task.check_mode), **host_counts(hosts)}
+            write_accelerators(hosts, standing, path, self.check_mode)
+        summary = {"job": "accelerators", "check_mode": self.check_mode, **host_counts(hosts)}
         return {"table": table, **as_stats(summary)}

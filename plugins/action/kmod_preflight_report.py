@@ -11,6 +11,7 @@ from ansible.utils.display import Display
 from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.registered import Registered
 from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.apply.job import failure
@@ -23,8 +24,7 @@ from ..plugin_utils._models.plain import plain
 _RESULT = "kernel_modules_preflight"
 
 
-class ActionModule(Action):
-    _requires_connection = False
+class ActionModule(OnController, Action):
     ARGUMENTS: ClassVar[ArgumentSpec] = {"path": {"type": "path"}}
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -34,11 +34,9 @@ class ActionModule(Action):
         table = _report.matrix_table(matrix, outcomes)
         Display().display(table)
         if arguments["path"]:
-            _report.write(
-                outcomes, self.search[0] / arguments["path"], "preflight", bool(self._task.check_mode), matrix
-            )
+            _report.write(outcomes, self.search[0] / arguments["path"], "preflight", self.check_mode, matrix)
         judged = [replace(one, failed=bool(result["errors"])) for one, result in zip(outcomes, results, strict=True)]
-        return {"table": table, **as_stats(Account("preflight", bool(self._task.check_mode), judged).stats())}
+        return {"table": table, **as_stats(Account("preflight", self.check_mode, judged).stats())}
 
     def _results(self) -> Iterator[dict[str, Any]]:
         registered = Registered(self, _RESULT)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.registered import Registered
 from ..plugin_utils._ansible.run_once import enlist, notes_if_last, runs_alone
 from ..plugin_utils._ansible.slices import slicing_of
@@ -23,8 +24,7 @@ from ..plugin_utils._models.plain import plain
 _RESULT, _SYNCED, _PLUGINS = "kernel_modules_result", "kernel_modules_sync_result", "device_plugins_result"
 
 
-class ActionModule(Action):
-    _requires_connection = False
+class ActionModule(OnController, Action):
     ARGUMENTS: ClassVar[ArgumentSpec] = {
         "path": {"type": "path"},
         "job": {"type": "str", "default": "apply"},

@@ -15,6 +15,7 @@ from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
 from ..plugin_utils._ansible.accelerators import AcceleratorAction
 from ..plugin_utils._ansible.hub import on_spoke
+from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.rollout_policy import policy_from
 from ..plugin_utils._ansible.surveys import as_meant, given_kernels
 from ..plugin_utils._ansible.variables import with_variables
@@ -37,8 +38,7 @@ _PREFIX = {"from_variables": "kernel_modules"}
 _RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | arguments_of("kernels")
 
 
-class ActionModule(AcceleratorAction):
-    REQUIRES_CONNECTION = False
+class ActionModule(OnController, AcceleratorAction):
     ARGUMENTS = arguments_of("input", "bundle", "from_variables", "cluster") | {
         "accelerators": {"type": "raw"},
     }

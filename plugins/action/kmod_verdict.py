@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.results import as_failure, plugin_errors
 from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.plain import plain
 
 
-class ActionModule(Action):
-    _requires_connection = False
+class ActionModule(OnController, Action):
     ARGUMENTS: ClassVar[ArgumentSpec] = {
         "errors": {"type": "list", "elements": "str", "default": []},
         "unreachable": {"type": "bool", "default": False},

@@ -6,13 +6,13 @@ from typing import Any
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._cluster.api.names import is_subdomain
 from ..plugin_utils._cluster.module.guard import Guard
 from ..plugin_utils._models.declarations import arguments_of
 
 
-class ActionModule(Action):
-    _requires_connection = False
+class ActionModule(OnController, Action):
     ARGUMENTS = arguments_of("cluster") | {
         "namespace": {"type": "str", "required": True},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
@@ -25,7 +25,7 @@ class ActionModule(Action):
         client = self.connect(arguments)
         if client is None:
             return {"changes": [], "msg": "No cluster was asked for, so no namespace is guarded."}
-        guard = Guard(client, bool(self._task.check_mode))
+        guard = Guard(client, self.check_mode)
         if arguments["state"] == "present":
             guard.protect(namespace)
         elif remaining := guard.release(namespace):
@@ -33,6 +33,6 @@ class ActionModule(Action):
         result: dict[str, Any] = {"changed": bool(guard.changes), "changes": guard.changes}
         if guard.warnings:
             result["warnings"] = guard.warnings
-        if self._task.diff and guard.changes:
+        if self.diff_mode and guard.changes:
             result["diff"] = {"before": "", "after": "".join(f"{line}\n" for line in guard.changes)}
         return result

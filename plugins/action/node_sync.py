@@ -7,12 +7,12 @@ from typing import Any
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.results import as_failures
 from ..plugin_utils._models.declarations import arguments_of
 
 
-class ActionModule(Action):
-    _requires_connection = False
+class ActionModule(OnController, Action):
     ARGUMENTS = arguments_of("from_variables", "cluster", "labels") | {
         "nodes": {"type": "raw", "required": True},
         "fail_on_error": {"type": "bool", "default": True},
@@ -30,7 +30,7 @@ class ActionModule(Action):
             return self._result(nodes, [str(error)], arguments["fail_on_error"])
         if client is None:
             return {"nodes": [], "errors": [], "msg": "No cluster was asked for, so no Node was labelled."}
-        nodes = _cluster.sync_nodes(client, outcomes, prefix, bool(self._task.check_mode))
+        nodes = _cluster.sync_nodes(client, outcomes, prefix, self.check_mode)
         errors = [f"{node.host}: {node.error}" for node in nodes if node.error]
         return self._result(nodes, errors, arguments["fail_on_error"])
 
@@ -45,7 +45,7 @@ class ActionModule(Action):
         }
         if warnings := [f"{node.host}: {warning}" for node in nodes for warning in node.warnings]:
             result["warnings"] = warnings
-        if self._task.diff:
+        if self.diff_mode:
             result["diff"] = [node.diff() for node in nodes if node.changed]
         if errors and fail_on_error:
             result |= as_failures(errors)

@@ -88,10 +88,10 @@ from ansible.errors import AnsibleFilterError
 
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
-from ..plugin_utils._ansible.sources import Raw, Sources
+from ..plugin_utils._ansible.sources import Raw, Sources, locator
 from ..plugin_utils._ansible.templates import References
 from ..plugin_utils._ansible.written import as_written
-from ..plugin_utils._models.plain import locator, plain
+from ..plugin_utils._models.plain import plain
 from ..plugin_utils._spec import NoMappingError, kernel_release, load_driver, resolve
 
 

@@ -16,10 +16,10 @@ from .._jobs.accelerators import AcceleratorRequest
 from .._jobs.workloads import WorkloadSettings
 from .._models.declarations import CLUSTER, FROM_VARIABLES, options_of
 from .._models.option import argument_spec
-from .._models.plain import locator
 from .._spec.accelerators import Wanted, load_accelerators
 from .._spec.accelerators.loading import DEFAULTS, LIST_VARIABLE
 from .action import Action
+from .sources import locator
 from .surveys import as_meant, labels_as_text
 from .variables import evaluated, with_variables
 
@@ -80,7 +80,7 @@ class AcceleratorAction(Action):
             prefix=_cluster.check_prefix(options["label_prefix"]),
             timeout=options["timeout"],
             guard=options["guard_namespace"],
-            dry_run=bool(self._task.check_mode),
+            dry_run=self.check_mode,
         )
 
     @cached_property

@@ -9,10 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ansible import constants, context
 from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils._errors import KmodError
@@ -20,19 +18,20 @@ from .. import _cluster, _spec
 from .._images import Bundle, Images
 from .._jobs.apply.link import UnreachableError
 from .._models.option import ArgumentSpec
-from .._models.plain import locator, plain
+from .._models.plain import plain
 from .._models.text import as_ascii, is_vaulted
 from .bundles import as_input, open_bundle
 from .calls import CALL_KEY, OUR_PLAYBOOKS, call_of, is_ours
 from .hosts import has_chosen_host
+from .internals import AnsibleAction, command_line, id_of, role_of, run_folder
 from .misspellings import misspellings
 from .results import as_failure
-from .sources import Sources
+from .sources import Sources, locator
 from .surveys import as_meant
 from .variables import evaluated, task_arguments, with_variables
 
 
-class Action(ActionBase):
+class Action(AnsibleAction):
     ARGUMENTS: ClassVar[ArgumentSpec] = {}
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -40,16 +39,16 @@ class Action(ActionBase):
         gc.freeze()
         result = {**super().run(tmp, task_vars), "changed": False}
         self.variables = task_vars or {}
-        self.given: dict[str, Any] = plain(self._task.args)
-        if self._task.register and is_ours(self._task):
+        self.given: dict[str, Any] = plain(self.task.args)
+        if self.task.register and is_ours(self.task):
             result[CALL_KEY] = self.call
         try:
             if not has_chosen_host(self):
                 return {**result, "skipped": True, "msg": "The host is not in kernel_modules_hosts."}
             for warning in misspellings(self.variables):
                 Display().warning(warning)
-            self.given = task_arguments(self._task, self.variables, self.sources)
-            self.given = with_variables(self.given, self.ARGUMENTS, self.variables, self._templar, self.sources)
+            self.given = task_arguments(self.task.args, self.written_arguments(), self.variables, self.sources)
+            self.given = with_variables(self.given, self.ARGUMENTS, self.variables, self.templar, self.sources)
             return {**result, **self.perform(self.checked(self.given))}
         except KmodError as error:
             return {**result, **self.refusal(error)}
@@ -64,15 +63,15 @@ class Action(ActionBase):
         """A blank counts as not given, which is how a role's default or an empty form field arrives."""
         checked = ArgumentSpecValidator(self.ARGUMENTS).validate(as_meant(arguments, self.ARGUMENTS))
         if checked.error_messages:
-            raise KmodError(f"{self._task.action}: {'; '.join(checked.error_messages)}")
+            raise KmodError(f"{self.task.action}: {'; '.join(checked.error_messages)}")
         return dict(checked.validated_parameters)
 
     @property
     def search(self) -> list[Path]:
         """Where a relative path is looked for: beside the user's playbook, then in the working directory."""
         # Inside one of our playbooks, the one that imported it is known only from the command line.
-        named = [Path(name).absolute().parent for name in context.CLIARGS.get("args") or () if os.path.isfile(name)]
-        folders = (Path(self._loader.get_basedir()), *named, Path.cwd())
+        named = [Path(name).absolute().parent for name in command_line("args") or () if os.path.isfile(name)]
+        folders = (self.playbook_folder(), *named, Path.cwd())
         return list(dict.fromkeys(folder for folder in folders if folder.resolve() != OUR_PLAYBOOKS))
 
     def find(self, option: str, path: str) -> Path:
@@ -83,12 +82,12 @@ class Action(ActionBase):
         return found
 
     def destination(self, path: str | None) -> Path | None:
-        """Of what is to be written, if it is given."""
+        """Where a file is written. A relative path starts beside the user's playbook."""
         return self.search[0] / path if path else None
 
     def play_path(self, subject: str) -> Path:
-        """A name that the play's forks share. Ansible removes its local temporary folder when the run ends."""
-        return Path(constants.DEFAULT_LOCAL_TMP, f"{subject}-{self._task.get_play()._uuid}")
+        """A temporary path that the play's forks share."""
+        return run_folder() / f"{subject}-{id_of(self.play)}"
 
     def call_path(self, subject: str) -> Path:
         """Like `play_path`, but for one call of a role or a module."""
@@ -96,22 +95,22 @@ class Action(ActionBase):
 
     @cached_property
     def call(self) -> str:
-        return call_of(self._task)
+        return call_of(self.task)
 
     @property
     def rollout_path(self) -> Path:
         """A loop may call the role twice with one item. Ansible loads it anew each time, which tells the two apart."""
-        return self.call_path(f"rollout-{getattr(self._task._role, '_uuid', '')}")
+        return self.call_path(f"rollout-{id_of(role_of(self.task))}")
 
     @cached_property
     def sources(self) -> Sources:
-        inventories, extra_vars = self.variables.get("ansible_inventory_sources"), context.CLIARGS.get("extra_vars")
-        return Sources(self.read, self._loader._FILE_CACHE, inventories or (), extra_vars or ())
+        inventories, extra_vars = self.variables.get("ansible_inventory_sources"), command_line("extra_vars")
+        return Sources(self.read, self.loaded_files(), inventories or (), extra_vars or ())
 
     def values_of(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of these variables that are defined."""
         written = {name: self.variables[name] for name in names if name in self.variables}
-        return dict(evaluated(written, self.variables, self._templar))
+        return dict(evaluated(written, self.variables, self.templar))
 
     def load_spec(
         self, arguments: dict[str, Any], environment: dict[str, str] | None = None, *, modules_optional: bool = False
@@ -142,10 +141,10 @@ class Action(ActionBase):
 
     def _locator(self, option: str, variable: str) -> Callable[[tuple[str | int, ...]], tuple[str, int] | None]:
         """ansible-core 2.18 loses a value's file and line in templating, so the role's variable is asked instead."""
-        written = str(getattr(self._task, "untemplated_args", {}).get(option, "")).removeprefix("{{ ").split()[:1]
-        if self.given.get("from_variables") and option not in self._task.args:
+        written = self.untemplated_argument(option).removeprefix("{{ ").split()[:1]
+        if self.given.get("from_variables") and option not in self.task.args:
             return locator(self.variables.get(variable.replace("kernel_modules", self.given["from_variables"])))
-        return locator(self.variables.get(variable) if written == [variable] else self._task.args.get(option))
+        return locator(self.variables.get(variable) if written == [variable] else self.task.args.get(option))
 
     def images(self, arguments: dict[str, Any]) -> Images:
         auth_file, ca_file = (
@@ -163,17 +162,11 @@ class Action(ActionBase):
         given = self.environment() if environment is None else environment
         return _cluster.connect(arguments, {**os.environ, **given}, self.search, self.read)
 
-    def environment(self) -> dict[str, str]:
-        """Playbooks written for kubernetes.core set K8S_AUTH_* with the `environment` keyword too."""
-        keyword: dict[str, Any] = {}
-        self._compute_environment_string(keyword)
-        return {name: str(value) for name, value in plain(keyword).items() if value is not None}
-
     def read(self, path: Path) -> bytes:
         content = path.read_bytes()
         if not is_vaulted(content):
             return content
         try:
-            return bytes(self._loader._vault.decrypt(as_ascii(content).strip()))
+            return self.decrypt(as_ascii(content).strip())
         except AnsibleError as error:
             raise KmodError(f"it is encrypted with Ansible Vault: {error.message}") from None

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ansible import constants
-
 from .._images import Bundle
 from .._spec.read.bundled import Bundled
+from .internals import run_folder
 
 
 def work_folder() -> Path:
-    """Ansible's forks share its local temporary folder, and it is removed when the run ends."""
-    return Path(constants.DEFAULT_LOCAL_TMP, "bundles")
+    return run_folder() / "bundles"
 
 
 def open_bundle(path: Path, expected: str | None) -> Bundle:

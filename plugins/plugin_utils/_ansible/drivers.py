@@ -43,7 +43,7 @@ class DriverAction(Action):
             Options,
             arguments,
             host=self._host,
-            check_mode=bool(self._task.check_mode),
+            check_mode=self.check_mode,
             node_labels=labels_as_text(arguments["node_labels"] or {}),
             label_prefix=_cluster.check_prefix(arguments["label_prefix"]),
             agent=requested_agent(arguments, self._host),
@@ -56,14 +56,14 @@ class DriverAction(Action):
 
     @property
     def _host(self) -> str:
-        return str(self._task.delegate_to or self.variables["inventory_hostname"])
+        return str(self.task.delegate_to or self.variables["inventory_hostname"])
 
     def _result(self, outcome: Outcome, fatal: bool) -> dict[str, Any]:
         error = (outcome.message or "it failed, and no reason was given") if fatal else ""
         result = {"changed": outcome.changed, "node": encode(outcome), "error": error}
         if outcome.warnings:
             result["warnings"] = [f"{outcome.host}: {warning}" for warning in outcome.warnings]
-        if self._task.diff and outcome.changed:
+        if self.diff_mode and outcome.changed:
             result["diff"] = plan_as_diff(_report.plan(outcome))
         if fatal and boolean(self.given.get("fail_on_error", True), strict=False):
             result.update(as_failure(outcome.message, outcome.unreachable))

@@ -11,12 +11,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ansible import template
 from ansible.errors import AnsibleError
 
 from ...module_utils._errors import KmodError
 from .._models.plain import plain
 from .calls import is_ours
+from .internals import is_trusted
 from .run_once import noted, runs_alone
 from .variables import evaluated
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 CLUSTERS_AT_ONCE = 16
 
-# What a role's defaults mostly are. Compiling a template takes a millisecond; following a name takes none.
+# Most of a role's defaults only name another variable. Following the name saves compiling a template.
 _REFERENCE = re.compile(r"\{\{ (\w+)(?: \| default\([^(),]*\))? \}\}")
 _LONGEST_CHAIN = 8
 
@@ -40,7 +40,7 @@ def batch_of(action: Action) -> list[str]:
 def has_chosen_host(action: Action) -> bool:
     """A task that runs once may do so on a host that is left out, for the sake of the others."""
     variables = action.variables
-    for_all = action._task.run_once and not runs_alone(action)
+    for_all = action.task.run_once and not runs_alone(action)
     hosts = variables["ansible_play_hosts_all"] if for_all else [variables["inventory_hostname"]]
     return any(is_chosen(action, str(host)) for host in hosts)
 
@@ -50,22 +50,19 @@ def is_chosen(action: Action, host: str) -> bool:
 
     The playbooks' first task ends the other hosts, but a flag such as --start-at-task can pass over that task.
     """
-    if not is_ours(action._task.get_play()):
+    if not is_ours(action.play):
         return True
     if host == action.variables["inventory_hostname"]:
-        variables, templar = action.variables, action._templar
+        variables, templar = action.variables, action.templar
     else:
         view = HostView(action, host)
         variables, templar = view.variables, view.templar
     pattern = evaluated(variables.get("kernel_modules_hosts"), variables, templar) or "all"
-    inventory = action._task.get_variable_manager()._inventory
-    if pattern == "all" or not inventory.hosts:  # with no inventory, the host is the implicit localhost
-        return True
     try:
-        matches = inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)
+        matches = None if pattern == "all" else action.hosts_matching(pattern)
     except AnsibleError as error:
         raise KmodError(f"kernel_modules_hosts: {error.message}") from None
-    return any(match.name == host for match in matches)
+    return matches is None or host in matches  # with no inventory, the host is the implicit localhost
 
 
 def earlier_nodes(action: Action, batch: list[str]) -> list[tuple[str, str]]:
@@ -86,17 +83,8 @@ def earlier_nodes(action: Action, batch: list[str]) -> list[tuple[str, str]]:
 
 class HostView:
     def __init__(self, action: Action, host: str) -> None:
-        self._task = task = action._task
-        self._sources = action.sources
-        manager = task.get_variable_manager()
-        self.variables = manager.get_vars(
-            play=task.get_play(),
-            host=manager._inventory.get_host(host),
-            task=task,
-            _hosts=action.variables["ansible_play_batch"],
-            _hosts_all=action.variables["ansible_play_hosts_all"],
-        )
-        self.templar = action._templar.copy_with_new_env(available_variables=self.variables)
+        self._action = action
+        self.variables, self.templar = action.variables_of(host)
 
     def options(self, variable: str, wanted: Callable[[str], bool]) -> dict[str, Any]:
         """Only the wanted ones are evaluated."""
@@ -112,34 +100,25 @@ class HostView:
 
     def environment(self) -> dict[str, str]:
         """The `environment` keyword of the play and the blocks around the task, of which the innermost wins."""
-        layers = self._evaluated(self._inherited("environment"))
+        layers = self._evaluated(self._action.inherited("environment"))
         pairs = (pair for layer in layers if isinstance(layer, dict) for pair in layer.items())
         return {name: str(value) for name, value in pairs if value is not None}
 
     def defaults(self, *names: str) -> dict[str, Any]:
         """What `module_defaults` around the task has for those groups and actions. A later name wins."""
-        merged = {name: options for layer in self._inherited("module_defaults") for name, options in layer.items()}
+        merged = {
+            name: options for layer in self._action.inherited("module_defaults") for name, options in layer.items()
+        }
         found = [self._evaluated(merged[name]) for name in names if name in merged]
         return {name: value for options in found for name, value in options.items()}
 
-    def _inherited(self, keyword: str) -> list[Any]:
-        # The task's own copy has been templated for one host already.
-        given = self._task._parent._get_parent_attribute(keyword)
-        return given if isinstance(given, list) else [given] if isinstance(given, (dict, str)) else []
-
     def _followed(self, value: Any) -> Any:
         for __ in range(_LONGEST_CHAIN):
-            reference = _REFERENCE.fullmatch(value) if isinstance(value, str) and _is_trusted(value) else None
+            reference = _REFERENCE.fullmatch(value) if isinstance(value, str) and is_trusted(value) else None
             if not reference or reference[1] not in self.variables:
                 break
             value = self.variables[reference[1]]
         return value
 
     def _evaluated(self, value: Any) -> Any:
-        return evaluated(value, self.variables, self.templar, self._sources)
-
-
-def _is_trusted(text: str) -> bool:
-    """Whether Ansible would take it for a template. ansible-core 2.18 marks the others instead."""
-    ask = getattr(template, "is_trusted_as_template", None)
-    return bool(ask(text)) if ask else not hasattr(text, "__UNSAFE__")
+        return evaluated(value, self.variables, self.templar, self._action.sources)

@@ -40,7 +40,7 @@ class Registered:
         return current, self._earlier_failure(host, failed_before=bool(results[first].get("error")))
 
     def _earlier_failure(self, host: str, failed_before: bool) -> KmodError | None:
-        play = self._action._task.get_play()
+        play = self._action.play
         if host in self._sound:
             # It failed in an earlier play, or the user ended it with `meta: end_host`. Ansible does not say which.
             return KmodError(_DROPPED_EARLIER) if failed_before or is_ours(play) else None

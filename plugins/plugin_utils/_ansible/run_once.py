@@ -19,10 +19,9 @@ if TYPE_CHECKING:
 
 
 def runs_alone(action: Action) -> bool:
-    if not str(action._task.get_play().strategy).endswith(("free", "host_pinned")):
+    if not str(action.play.strategy).endswith(("free", "host_pinned")):
         return False
-    # Ansible would still give this host's result, or its failure, to all the others.
-    action._task.run_once = False
+    action.keep_result_to_host()
     return True
 
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ from typing import Any
 import yaml
 from ansible.errors import AnsibleError
 
-from .._models.plain import is_vaulted_value, position
 from .._models.text import Read, is_vaulted_file
 from .._spec.schema.documents import compose, mappings_in, number_in
 from .._spec.schema.files import read_text
+from .internals import is_vaulted_value, position
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +100,26 @@ class Sources:
             if isinstance(value, yaml.ScalarNode)
             for node in (key, value)
         }
+
+
+def locator(raw_value: Any) -> Callable[[tuple[str | int, ...]], tuple[str, int] | None]:
+    """Maps a path of keys and indexes in `raw_value` to the file and line of its deepest part that has one."""
+
+    def locate(path: tuple[str | int, ...]) -> tuple[str, int] | None:
+        value, found = raw_value, position(raw_value)
+        for step in path:
+            if isinstance(value, Mapping) and step in value:
+                key = next(key for key in value if key == step)
+                value = value[step]
+                found = position(key) or position(value) or found
+            elif isinstance(value, (list, tuple)) and isinstance(step, int) and step < len(value):
+                value = value[step]
+                found = position(value) or found
+            else:
+                break
+        return found[:2] if found else None
+
+    return locate
 
 
 def _search(raw: Raw, texts: Sequence[str]) -> set[str]:

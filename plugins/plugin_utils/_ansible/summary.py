@@ -25,11 +25,11 @@ def close_run(action: Action, outcomes: Sequence[Outcome], job: str, path: Path 
         given = action.values_of(f"kernel_modules_{name}" for name in CLUSTER_VARIABLES)
         return action.connect({name.removeprefix("kernel_modules_"): value for name, value in given.items()})
 
-    account = Account(job, bool(action._task.check_mode), outcomes)
+    account = Account(job, action.check_mode, outcomes)
     try:
         account = give_account(account, slicing_of(action), connect, path)
     finally:
-        table = _report.table(account.outcomes, bool(action._task.check_mode))
+        table = _report.table(account.outcomes, action.check_mode)
         Display().display(table)
     result = {"table": table, **as_stats(account.stats())}
     return {**result, "warnings": [account.warning]} if account.warning else result

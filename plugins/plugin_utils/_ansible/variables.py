@@ -55,13 +55,12 @@ def evaluated(written: Any, variables: Mapping[str, Any], templar: Any, sources:
     return as_written(value, raws, references, sources) if sources and isinstance(written, dict) else value
 
 
-def task_arguments(task: Any, variables: Mapping[str, Any], sources: Sources) -> dict[str, Any]:
-    """Ansible has evaluated them already, so how they were written is looked up in the task's own YAML."""
-    source = task.get_ds() or {}
-    parts = (source.get(name) for name in ("args", "action", task.action))
-    written = {**task.args, **{name: raw for part in parts if isinstance(part, dict) for name, raw in part.items()}}
-    raws = {name: Raw(written[name], name) for name in task.args}
-    return as_written(plain(task.args), raws, References(variables), sources)
+def task_arguments(
+    given: Mapping[str, Any], written: Mapping[str, Any], variables: Mapping[str, Any], sources: Sources
+) -> dict[str, Any]:
+    """Ansible has evaluated `given` already. `written` has the arguments as they stand in the task's YAML."""
+    raws = {name: Raw(written.get(name, value), name) for name, value in given.items()}
+    return as_written(plain(given), raws, References(variables), sources)
 
 
 def _written(prefix: str, known: Mapping[str, Mapping[str, Any]], variables: Mapping[str, Any]) -> dict[str, Any]:

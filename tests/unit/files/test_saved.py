@@ -2,7 +2,6 @@
 
 import base64
 import json
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,11 +11,12 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._devices import tem
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.action import Action
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.sources import locator
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, Images
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.registries import Remote
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildSettings, ImageBuilder
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import Keys
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.plain import locator, plain
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.plain import plain
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._report import files as reports
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators import load_accelerators
@@ -79,7 +79,7 @@ LAYOUTS = {
 def reader(secrets=SECRETS):
     loader = DataLoader()
     loader.set_vault_secrets(secrets)
-    return lambda path: Action.read(SimpleNamespace(_loader=loader), path)
+    return Action(task=None, connection=None, play_context=None, loader=loader, templar=None).read
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 """The manual's pages and the names that they may use."""
 
 import importlib
+import json
 import re
 
 import yaml
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.declarations import options_of
 
 from tests.lab.host import ROOT, call
 
@@ -19,8 +19,9 @@ ROLES = {
 PLAYBOOKS = {file.stem for file in ROOT.glob("playbooks/*.yml")}
 MODULES = {file.stem for file in ROOT.glob("plugins/modules/*.py")}
 FILTERS = {file.stem for file in ROOT.glob("plugins/filter/*.py")}
+_KNOWN = json.loads((ROOT / "schemas/kernel_modules.json").read_text())["properties"]
 # The playbooks read these, and no role declares them.
-OF_PLAYBOOKS = [name for name, option in options_of("kernel_modules").items() if option.playbooks_only]
+OF_PLAYBOOKS = [name.removeprefix("kernel_modules_") for name in set(_KNOWN).difference(*ROLES.values())]
 VARIABLES = {f"kernel_modules_{name}": {"type": "raw"} for name in OF_PLAYBOOKS}
 VARIABLES |= {name: option for options in ROLES.values() for name, option in options.items()}
 

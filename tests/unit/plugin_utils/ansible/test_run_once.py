@@ -9,9 +9,11 @@ def test_only_the_last_host_that_is_still_in_the_play_gets_the_notes(tmp_path):
     playing = ["a", "b", "c"]
 
     def action(host):
-        task = SimpleNamespace(get_play=lambda: SimpleNamespace(strategy="ansible.builtin.free"))
+        play = SimpleNamespace(strategy="ansible.builtin.free")
         variables = {"inventory_hostname": host, "ansible_play_hosts": playing}
-        return SimpleNamespace(_task=task, variables=variables, call_path=tmp_path.joinpath)
+        return SimpleNamespace(
+            play=play, keep_result_to_host=lambda: None, variables=variables, call_path=tmp_path.joinpath
+        )
 
     for host in playing:
         enlist(action(host), "report")

@@ -10,7 +10,8 @@ from ansible.errors import AnsibleFilterError
 from ansible.parsing.dataloader import DataLoader
 from ansible_collections.baremetal.kmod.plugins.filter.kernel_mapping import kernel_mapping
 from ansible_collections.baremetal.kmod.plugins.filter.kernel_variables import kernel_variables
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.plain import locator, plain
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.sources import locator
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.plain import plain
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec import load
 
 from .inputs import IMAGE, KERNEL, MANIFEST, module, refusal
