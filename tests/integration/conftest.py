@@ -2,7 +2,7 @@ import pytest
 
 from tests.lab.cluster import Cluster
 from tests.lab.registry import Registry
-from tests.support.build_lab import Yard
+from tests.support.build_lab import BuildLab
 from tests.support.rig import Rig
 from tests.support.workloads import least_kubeconfig
 
@@ -26,8 +26,8 @@ def registry(tmp_path_factory):
 
 
 @pytest.fixture
-def yard(tmp_path, registry):
-    return Yard(tmp_path / "yard", registry)
+def build_lab(tmp_path, registry):
+    return BuildLab(tmp_path / "build_lab", registry)
 
 
 @pytest.fixture

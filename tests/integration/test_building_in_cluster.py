@@ -43,11 +43,11 @@ def events(site):
     return sorted(items(site, "events"), key=lambda event: event["metadata"]["name"])
 
 
-def test_events_tell_of_each_build_and_signing_on_the_record_that_apply_later_fills(site, yard, tmp_path):
+def test_events_tell_of_each_build_and_signing_on_the_record_that_apply_later_fills(site, build_lab, tmp_path):
     with pytest.raises(BuildFailedError):
-        yard.ensure(yard.entry({"BEFORE": "false"}, namespace=site.namespace), client=site.client)
-    entry = yard.entry(namespace=site.namespace, sign=keys.pair().write(tmp_path / "keys"))
-    assert yard.ensure(entry, client=site.client).warnings == ()
+        build_lab.ensure(build_lab.entry({"BEFORE": "false"}, namespace=site.namespace), client=site.client)
+    entry = build_lab.entry(namespace=site.namespace, sign=keys.pair().write(tmp_path / "keys"))
+    assert build_lab.ensure(entry, client=site.client).warnings == ()
     assert [(event["reason"], event["type"]) for event in events(site)] == [
         ("BuildimageCreated", "Normal"),
         ("BuildimageFailed", "Warning"),
@@ -59,40 +59,43 @@ def test_events_tell_of_each_build_and_signing_on_the_record_that_apply_later_fi
     assert {event["involvedObject"]["uid"] for event in events(site)} == {record["metadata"]["uid"]}
 
 
-def test_slices_that_share_only_the_cluster_build_an_image_once(site, yard):
-    entry, go = yard.entry({"BEFORE": f"until test -e {yard.folder}/go; do sleep 0.1; done"}), yard.folder / "go"
+def test_slices_that_share_only_the_cluster_build_an_image_once(site, build_lab):
+    entry, go = (
+        build_lab.entry({"BEFORE": f"until test -e {build_lab.folder}/go; do sleep 0.1; done"}),
+        build_lab.folder / "go",
+    )
 
     def ensure(name):
-        return yard.ensure({**entry, "namespace": site.namespace}, client=site.client, cache=name)
+        return build_lab.ensure({**entry, "namespace": site.namespace}, client=site.client, cache=name)
 
     with ThreadPoolExecutor() as pool:
         made = pool.map(ensure, "abc")
         try:
-            wait_until(lambda: sum("waiting for" in line for line in yard.said) == 2, 120, "two slices to wait")
+            wait_until(lambda: sum("waiting for" in line for line in build_lab.said) == 2, 120, "two slices to wait")
         finally:
             go.touch()
         made = list(made)
-    assert (sorted(one.done for one in made), yard.builds) == (["built", "present", "present"], [KERNEL])
+    assert (sorted(one.done for one in made), build_lab.builds) == (["built", "present", "present"], [KERNEL])
     assert len({one.digest for one in made}) == 1
     assert items(site, "leases", "apis/coordination.k8s.io/v1") == []
 
 
 @pytest.mark.parametrize("rival", ["none", "successor", "without a Lease", "with other inputs"])
-def test_a_build_pushes_only_if_no_other_has_meanwhile(site, yard, registry, rival):
-    once = f"test -e {yard.folder}/once || {{ touch {yard.folder}/once"
-    wait = f"{once}; until test -e {yard.folder}/go; do sleep 0.1; done; }}"
-    entry = yard.entry({"BEFORE": wait}, namespace=site.namespace)
-    theirs = yard.entry(namespace=site.namespace) if rival == "with other inputs" else entry
+def test_a_build_pushes_only_if_no_other_has_meanwhile(site, build_lab, registry, rival):
+    once = f"test -e {build_lab.folder}/once || {{ touch {build_lab.folder}/once"
+    wait = f"{once}; until test -e {build_lab.folder}/go; do sleep 0.1; done; }}"
+    entry = build_lab.entry({"BEFORE": wait}, namespace=site.namespace)
+    theirs = build_lab.entry(namespace=site.namespace) if rival == "with other inputs" else entry
     client = None if rival == "without a Lease" else site.client
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(yard.ensure, entry, client=site.client, cache="a")
+        first = pool.submit(build_lab.ensure, entry, client=site.client, cache="a")
         try:
-            wait_until((yard.folder / "once").exists, 120, "the first build")
+            wait_until((build_lab.folder / "once").exists, 120, "the first build")
             if client:
                 site.cluster.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{site.namespace}/leases")
-            second = None if rival == "none" else yard.ensure(theirs, client=client, cache="b")
+            second = None if rival == "none" else build_lab.ensure(theirs, client=client, cache="b")
         finally:
-            (yard.folder / "go").touch()
+            (build_lab.folder / "go").touch()
     if theirs is not entry:
         with pytest.raises(BuildFailedError, match="another run pushed it meanwhile, from other inputs"):
             first.result()
@@ -100,35 +103,35 @@ def test_a_build_pushes_only_if_no_other_has_meanwhile(site, yard, registry, riv
         assert (first.result().done, first.result().digest) == ("present", second.digest)
     else:
         assert first.result().done == "built"
-    pushes = [line for line in registry.requests() if line.startswith(f"PUT /v2/{yard.repository}/manifests/")]
+    pushes = [line for line in registry.requests() if line.startswith(f"PUT /v2/{build_lab.repository}/manifests/")]
     assert len(pushes) == 1
     assert items(site, "leases", "apis/coordination.k8s.io/v1") == []
 
 
-def test_an_account_with_no_right_to_leases_still_builds_and_is_told(plain_site, yard):
-    made = yard.ensure(yard.entry(namespace=plain_site.namespace), client=plain_site.client)
+def test_an_account_with_no_right_to_leases_still_builds_and_is_told(plain_site, build_lab):
+    made = build_lab.ensure(build_lab.entry(namespace=plain_site.namespace), client=plain_site.client)
     assert made.done == "built"
     assert "without a Lease" in made.warnings[0]
 
 
-def test_a_controller_with_no_cache_learns_from_the_record_that_the_trigger_changed(site, yard, registry):
-    registry.push(write_tree(yard.folder / "theirs", "theirs"), f"{yard.repository}:{KERNEL}")
+def test_a_controller_with_no_cache_learns_from_the_record_that_the_trigger_changed(site, build_lab, registry):
+    registry.push(write_tree(build_lab.folder / "theirs", "theirs"), f"{build_lab.repository}:{KERNEL}")
     done = [
-        yard.ensure(
-            yard.entry(namespace=site.namespace, rebuild_generation=number), client=site.client, cache=name
+        build_lab.ensure(
+            build_lab.entry(namespace=site.namespace, rebuild_generation=number), client=site.client, cache=name
         ).done
         for name, number in (("a", 1), ("b", 1), ("c", 2))
     ]
     assert done == ["present", "present", "built"]
 
 
-def run_job(site, yard, container_state, job_status=None, **settings):
+def run_job(site, build_lab, container_state, job_status=None, **settings):
     """Gives the Job as it was made, the files of its order, and the finished call."""
-    (yard.folder / "Dockerfile").write_text("FROM scratch\n")
+    (build_lab.folder / "Dockerfile").write_text("FROM scratch\n")
     build = {"dockerfile": "Dockerfile", "source": "source", "selector": {"pool": "builders"}}
-    entry = yard.entry(namespace=site.namespace, build=build, sign=keys.pair().write(yard.folder / "keys"))
+    entry = build_lab.entry(namespace=site.namespace, build=build, sign=keys.pair().write(build_lab.folder / "keys"))
     with ThreadPoolExecutor() as pool:
-        call = pool.submit(yard.ensure, entry, client=site.client, build_timeout=120, **AS_JOB, **settings)
+        call = pool.submit(build_lab.ensure, entry, client=site.client, build_timeout=120, **AS_JOB, **settings)
         wait_until(lambda: call.done() or items(site, "secrets"), 120, "the order")
         assert not call.done(), call.exception()
         (job,) = items(site, "jobs", "apis/batch/v1")
@@ -150,17 +153,19 @@ def run_job(site, yard, container_state, job_status=None, **settings):
     return job, files, call
 
 
-def test_a_job_gets_a_large_source_but_no_key_and_goes_once_its_image_is_signed(site, yard, registry):
+def test_a_job_gets_a_large_source_but_no_key_and_goes_once_its_image_is_signed(site, build_lab, registry):
     large = random.Random(1).randbytes(2 * 2**20)
-    (yard.source / "blob").write_bytes(large)
-    digest = registry.push(write_tree(yard.folder / "job", "job"), f"{yard.repository}:{KERNEL}-amd64-unsigned")
+    (build_lab.source / "blob").write_bytes(large)
+    digest = registry.push(
+        write_tree(build_lab.folder / "job", "job"), f"{build_lab.repository}:{KERNEL}-amd64-unsigned"
+    )
     moment = "2030-01-01T00:00:00Z"
     conditions = [{"type": kind, "status": "True"} for kind in ("SuccessCriteriaMet", "Complete")]
     complete = {"startTime": moment, "completionTime": moment, "succeeded": 1, "conditions": conditions}
-    job, files, call = run_job(site, yard, {"terminated": {"exitCode": 0, "message": digest}}, complete)
-    assert yard.build_id_in(call.result()) == build_id("lab_solo", KERNEL, "job")
+    job, files, call = run_job(site, build_lab, {"terminated": {"exitCode": 0, "message": digest}}, complete)
+    assert build_lab.build_id_in(call.result()) == build_id("lab_solo", KERNEL, "job")
     assert files["context/blob"] == large
-    assert f"{yard.repository}:{KERNEL}-amd64-unsigned\n".encode() in files["run.sh"]
+    assert f"{build_lab.repository}:{KERNEL}-amd64-unsigned\n".encode() in files["run.sh"]
     assert not any(b"PRIVATE KEY" in content for content in files.values())
     selector = job["spec"]["template"]["spec"]["nodeSelector"]
     assert (selector["pool"], selector["kubernetes.io/arch"]) == ("builders", "amd64")
@@ -181,18 +186,18 @@ def test_a_job_gets_a_large_source_but_no_key_and_goes_once_its_image_is_signed(
         ),
     ],
 )
-def test_a_job_that_fails_says_why_and_is_kept(site, yard, state, said):
-    call = run_job(site, yard, state, build_keep=5)[2]
+def test_a_job_that_fails_says_why_and_is_kept(site, build_lab, state, said):
+    call = run_job(site, build_lab, state, build_keep=5)[2]
     with pytest.raises(BuildFailedError, match=said):
         call.result()
     (job,) = items(site, "jobs", "apis/batch/v1")
-    assert ("ttlSecondsAfterFinished" in job["spec"], yard.tags()) == (False, [])
+    assert ("ttlSecondsAfterFinished" in job["spec"], build_lab.tags()) == (False, [])
 
 
 @pytest.mark.parametrize(
     ("settings", "said"),
     [({"builder": "cluster"}, "needs kernel_modules_builder_image"), (AS_JOB, r"only with build\.base_image")],
 )
-def test_what_a_job_lacks_is_said_in_check_mode_already(yard, settings, said):
+def test_what_a_job_lacks_is_said_in_check_mode_already(build_lab, settings, said):
     with pytest.raises(BuildFailedError, match=said):
-        yard.ensure(yard.entry(), dry=True, **settings)
+        build_lab.ensure(build_lab.entry(), dry=True, **settings)

@@ -242,7 +242,7 @@ def test_two_spokes_get_one_build_and_the_outage_of_one_does_not_stop_the_other(
         variables |= {"device_plugins_timeout": 0, "kernel_modules_hub_kubeconfig": hub_cluster}
         return playbook.run(name, {"all": {"children": groups}}, variables, cwd=tmp_path, folder=tmp_path / "home")
 
-    def standing():
+    def hub_status():
         (module,) = json.loads((tmp_path / "report.json").read_text())["managed_cluster_modules"]
         return list(module["status"].items()), module["clusters"]["applied"], module["clusters"]["degraded"]
 
@@ -260,7 +260,11 @@ def test_two_spokes_get_one_build_and_the_outage_of_one_does_not_stop_the_other(
         first = run("apply", "v1")
         assert first.rc == 0, first.errors
         assert ([build_of(machine) for machine in machines.values()], pushes()) == (["v1", "v1", None], 1)
-        assert standing() == ([("numberDesired", 2), ("numberApplied", 2), ("numberDegraded", 0)], ["east", "west"], [])
+        assert hub_status() == (
+            [("numberDesired", 2), ("numberApplied", 2), ("numberDegraded", 0)],
+            ["east", "west"],
+            [],
+        )
         assert "2 (east, west)  2 (east, west)  0" in first.stdout and "cluster not selected" in first.stdout
         for name, cluster in spokes.items():
             assert cluster.node(name)["metadata"]["labels"][VERSION] == "v1"
@@ -276,7 +280,7 @@ def test_two_spokes_get_one_build_and_the_outage_of_one_does_not_stop_the_other(
         east.request("POST", f"{CORE}/secrets", keys)
         assert (run("build", "v2", hub_cluster=east.kubeconfig).rc, pushes()) == (0, 2)
         assert run("status", "v2").rc == 0
-        assert standing() == ([("numberDesired", 2), ("numberApplied", 0), ("numberDegraded", 0)], [], [])
+        assert hub_status() == ([("numberDesired", 2), ("numberApplied", 0), ("numberDegraded", 0)], [], [])
 
         west.stop()
         groups["west_site"]["vars"]["kernel_modules_api_timeout"] = 0.2
@@ -287,7 +291,7 @@ def test_two_spokes_get_one_build_and_the_outage_of_one_does_not_stop_the_other(
         assert rolled.failed == {"west": 1}, rolled.errors
         assert ([build_of(machine) for machine in machines.values()], pushes()) == (["v1", "v2", None], 2)
         assert east.node("east")["metadata"]["labels"][VERSION] == "v2"
-        assert standing() == ([("numberDesired", 2), ("numberApplied", 1), ("numberDegraded", 1)], ["east"], ["west"])
+        assert hub_status() == ([("numberDesired", 2), ("numberApplied", 1), ("numberDegraded", 1)], ["east"], ["west"])
 
         assert run("remove", "v2").failed == {"west": 1}
         assert (build_of(machines["east"]), find(east, f"{CORE}/configmaps/kmod-nic")) == (None, None)

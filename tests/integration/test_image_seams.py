@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
 from tests.integration.test_node_pull import ORIGIN, through, with_tool
 from tests.lab.registry import Registry
-from tests.support.build_lab import Yard
+from tests.support.build_lab import BuildLab
 from tests.support.keys import pair, signer
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL
@@ -26,8 +26,8 @@ def runs(rig, build):
     return rig.machine.running()["lab_solo"][0] == build_id("lab_solo", KERNEL, build)
 
 
-def push_theirs(yard):
-    yard.registry.push(write_tree(yard.folder / "theirs", "theirs"), f"{yard.repository}:{KERNEL}")
+def push_theirs(build_lab):
+    build_lab.registry.push(write_tree(build_lab.folder / "theirs", "theirs"), f"{build_lab.repository}:{KERNEL}")
 
 
 def secret(name, **entries):
@@ -45,21 +45,23 @@ COPIES = {
 
 
 @pytest.mark.parametrize("form", COPIES)
-def test_a_copy_of_the_signing_key_among_the_sources_stops_the_build(yard, form):
+def test_a_copy_of_the_signing_key_among_the_sources_stops_the_build(build_lab, form):
     key = pair(kind="ecdsa" if form == "der" else "rsa")
-    (yard.source / "cert.pem").write_bytes(key.cert())
-    (yard.source / "stray").write_bytes(COPIES[form](key))
+    (build_lab.source / "cert.pem").write_bytes(key.cert())
+    (build_lab.source / "stray").write_bytes(COPIES[form](key))
     with pytest.raises(BuildFailedError, match=r"stray holds the signing key"):
-        yard.ensure(yard.entry(sign={}), keys=Keys(key.key().decode(), key.cert().decode()))
-    assert yard.builds == []
+        build_lab.ensure(build_lab.entry(sign={}), keys=Keys(key.key().decode(), key.cert().decode()))
+    assert build_lab.builds == []
 
 
-def test_the_signing_key_is_no_builds_secret_under_another_name(yard):
-    (yard.folder / "Dockerfile").write_text("FROM scratch\n")
-    (yard.folder / "secret.json").write_text(secret("vendor", priv=pair().key()))
-    entry = yard.entry(build={"dockerfile": "Dockerfile", "secrets": ["vendor"]}, sign=pair().write(yard.folder))
+def test_the_signing_key_is_no_builds_secret_under_another_name(build_lab):
+    (build_lab.folder / "Dockerfile").write_text("FROM scratch\n")
+    (build_lab.folder / "secret.json").write_text(secret("vendor", priv=pair().key()))
+    entry = build_lab.entry(
+        build={"dockerfile": "Dockerfile", "secrets": ["vendor"]}, sign=pair().write(build_lab.folder)
+    )
     with pytest.raises(BuildFailedError, match="the Secret vendor holds the signing key"):
-        yard.ensure(entry, manifests="secret.json")
+        build_lab.ensure(entry, manifests="secret.json")
 
 
 @pytest.mark.parametrize("mangled", ['"{}"', "b'{}'", "key: {}", "data:;base64,{}"])
@@ -78,68 +80,68 @@ def test_an_argument_that_no_program_can_be_given_is_refused(tmp_path):
             BuildRequest(KERNEL, "x86_64", "FROM scratch\n", args={"A": value}).write(tmp_path)
 
 
-def test_neither_the_logins_nor_the_cache_are_part_of_a_source(yard):
-    (yard.source / "auth.json").write_text('{"auths": {}}')
+def test_neither_the_logins_nor_the_cache_are_part_of_a_source(build_lab):
+    (build_lab.source / "auth.json").write_text('{"auths": {}}')
     with pytest.raises(BuildFailedError, match=r"the registry auth file \S+ is inside build\.source"):
-        yard.ensure(yard.entry(), access={"auth_file": str(yard.source / "auth.json")})
+        build_lab.ensure(build_lab.entry(), access={"auth_file": str(build_lab.source / "auth.json")})
     with pytest.raises(BuildFailedError, match=r"the cache \S+ is inside build\.source"):
-        yard.ensure(yard.entry(), cache="source/cache")
+        build_lab.ensure(build_lab.entry(), cache="source/cache")
 
 
-def test_a_variant_with_no_sign_does_not_take_the_tag_of_a_signed_one_on_a_second_try(yard):
-    signed = yard.entry(sign=pair().write(yard.folder / "keys"))
-    digest = yard.ensure(signed).digest
-    assert yard.ensure(signed, run="second").done == "present"
+def test_a_variant_with_no_sign_does_not_take_the_tag_of_a_signed_one_on_a_second_try(build_lab):
+    signed = build_lab.entry(sign=pair().write(build_lab.folder / "keys"))
+    digest = build_lab.ensure(signed).digest
+    assert build_lab.ensure(signed, run="second").done == "present"
     with pytest.raises(BuildFailedError, match="give each variant its own tag"):
-        yard.ensure(yard.entry(), run="second")
-    assert yard.ensure(signed).digest == digest
+        build_lab.ensure(build_lab.entry(), run="second")
+    assert build_lab.ensure(signed).digest == digest
 
 
-def test_a_managed_site_that_raises_the_trigger_before_the_hub_still_gets_the_new_build(yard, rig):
+def test_a_managed_site_that_raises_the_trigger_before_the_hub_still_gets_the_new_build(build_lab, rig):
     site = {"managed": True, "cache": "site"}
-    yard.ensure(yard.entry(rebuild_generation=1))
-    yard.apply(rig, yard.entry(rebuild_generation=1), **site)
-    yard.edit("v2")
-    early = yard.apply(rig, yard.entry(rebuild_generation=2), **site)
+    build_lab.ensure(build_lab.entry(rebuild_generation=1))
+    build_lab.apply(rig, build_lab.entry(rebuild_generation=1), **site)
+    build_lab.edit("v2")
+    early = build_lab.apply(rig, build_lab.entry(rebuild_generation=2), **site)
     assert "the hub has not yet made it for the rebuild trigger 2" in early.message and runs(rig, "v1")
-    yard.ensure(yard.entry(rebuild_generation=3))
-    assert not yard.apply(rig, yard.entry(rebuild_generation=2), **site).failed and runs(rig, "v2")
+    build_lab.ensure(build_lab.entry(rebuild_generation=3))
+    assert not build_lab.apply(rig, build_lab.entry(rebuild_generation=2), **site).failed and runs(rig, "v2")
 
 
 def test_a_new_trigger_during_an_outage_does_not_bring_back_what_the_cache_once_saw(tmp_path, rig):
     with Registry(tmp_path / "registry") as registry:
-        yard = Yard(tmp_path / "yard", registry)
-        push_theirs(yard)
-        yard.apply(rig, yard.entry(build=None))
+        build_lab = BuildLab(tmp_path / "build_lab", registry)
+        push_theirs(build_lab)
+        build_lab.apply(rig, build_lab.entry(build=None))
         for generation in (1, 2):
-            yard.apply(rig, yard.entry(rebuild_generation=generation))
+            build_lab.apply(rig, build_lab.entry(rebuild_generation=generation))
     assert runs(rig, "v1")
-    assert "unreachable" in yard.apply(rig, yard.entry(rebuild_generation=3)).message and runs(rig, "v1")
+    assert "unreachable" in build_lab.apply(rig, build_lab.entry(rebuild_generation=3)).message and runs(rig, "v1")
 
 
-def test_a_node_from_the_first_release_needs_no_login_skopeo_or_cache_for_what_it_has(yard, rig, monkeypatch):
-    push_theirs(yard)
-    yard.apply(rig, yard.entry(build=None))
-    entry = yard.entry(rebuild_generation=3)
-    outcomes = [yard.apply(rig, {**entry, "pull_secret": "gone"}, cache="cold")]
-    monkeypatch.setenv("PATH", str(yard.folder))
-    outcomes.append(yard.apply(rig, entry, cache="cold"))
+def test_a_node_from_the_first_release_needs_no_login_skopeo_or_cache_for_what_it_has(build_lab, rig, monkeypatch):
+    push_theirs(build_lab)
+    build_lab.apply(rig, build_lab.entry(build=None))
+    entry = build_lab.entry(rebuild_generation=3)
+    outcomes = [build_lab.apply(rig, {**entry, "pull_secret": "gone"}, cache="cold")]
+    monkeypatch.setenv("PATH", str(build_lab.folder))
+    outcomes.append(build_lab.apply(rig, entry, cache="cold"))
     for outcome in outcomes:
         assert (outcome.failed, outcome.changed) == (False, False), outcome.message
         assert "the copy at hand is used" in outcome.warnings[0]
 
 
-def test_an_edit_that_cannot_reach_someone_elses_image_is_not_passed_over_in_silence(yard, rig):
-    push_theirs(yard)
-    assert yard.apply(rig, yard.entry()).warnings == ()
-    yard.edit("v2")
-    assert "change the rebuild trigger" in yard.apply(rig, yard.entry()).warnings[0] and runs(rig, "theirs")
+def test_an_edit_that_cannot_reach_someone_elses_image_is_not_passed_over_in_silence(build_lab, rig):
+    push_theirs(build_lab)
+    assert build_lab.apply(rig, build_lab.entry()).warnings == ()
+    build_lab.edit("v2")
+    assert "change the rebuild trigger" in build_lab.apply(rig, build_lab.entry()).warnings[0] and runs(rig, "theirs")
 
 
-def test_a_nodes_mirror_serves_a_mapping_with_build_that_the_controller_cannot_reach(yard, rig, registry):
-    push_theirs(yard)
-    entry = yard.entry(image=f"{ORIGIN}/{yard.repository}:{KERNEL}", pull="node", pull_policy="Always")
-    outcome = yard.apply(with_tool(rig, "buildah", through(registry)), entry)
+def test_a_nodes_mirror_serves_a_mapping_with_build_that_the_controller_cannot_reach(build_lab, rig, registry):
+    push_theirs(build_lab)
+    entry = build_lab.entry(image=f"{ORIGIN}/{build_lab.repository}:{KERNEL}", pull="node", pull_policy="Always")
+    outcome = build_lab.apply(with_tool(rig, "buildah", through(registry)), entry)
     assert not outcome.failed, outcome.message
     assert runs(rig, "theirs") and "unreachable" in outcome.warnings[0]
 

@@ -23,8 +23,8 @@ from tests.unit.plugin_utils.images.samples import (
     KERNEL,
     MODULES,
     Link,
-    delivered,
     hard_link,
+    packed_files,
     tar,
     write_folder,
 )
@@ -195,7 +195,7 @@ def test_layers_stack_as_in_a_container(push, tmp_path, compression):
     images = Images(tmp_path / "cache")
     payload = images.payload(Source(image, firmware="/fw", tls=HTTP), KERNEL, "x86_64", ["nic"])
     expected = {"nic": ko, "kept": b"3", "twin": b"4", "z": b"6", "dir/new": b"7", "over": b"8", "through": b"9"}
-    assert delivered(images, payload, tmp_path) == expected
+    assert packed_files(images, payload, tmp_path) == expected
     magic = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5"}[compression]
     assert [blob.read_bytes()[:2] for blob in (tmp_path / "cache/v1/blobs").iterdir()].count(magic) == 3
 

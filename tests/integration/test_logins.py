@@ -142,7 +142,7 @@ def test_a_pull_that_is_killed_leaves_no_login(private, tmp_path, number):
 
 
 @pytest.mark.parametrize("builder", ["controller", "elsewhere"])
-def test_a_build_that_is_killed_leaves_no_login_or_secret(yard, tmp_path, monkeypatch, builder):
+def test_a_build_that_is_killed_leaves_no_login_or_secret(build_lab, tmp_path, monkeypatch, builder):
     def stall(*_):
         (tmp_path / "stalled").touch()
         signal.pause()
@@ -153,15 +153,15 @@ def test_a_build_that_is_killed_leaves_no_login_or_secret(yard, tmp_path, monkey
     monkeypatch.setattr(builders, "_on_controller", stall)
     entries = {"token": RIGHT["auth"], ".dockerconfigjson": json.dumps({"auths": {"example.com": RIGHT}})}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "vendor"}, "stringData": entries}
-    (yard.folder / "secret.json").write_text(json.dumps(secret))
-    (yard.folder / "Dockerfile").write_text("FROM scratch\n")
-    entry = yard.entry(build={"dockerfile": "Dockerfile", "secrets": ["vendor"]}, pull_secret="vendor")
+    (build_lab.folder / "secret.json").write_text(json.dumps(secret))
+    (build_lab.folder / "Dockerfile").write_text("FROM scratch\n")
+    entry = build_lab.entry(build={"dockerfile": "Dockerfile", "secrets": ["vendor"]}, pull_secret="vendor")
 
     def is_due():
-        return (tmp_path / "stalled").exists() and holding(yard.folder / "cache", RIGHT["auth"])
+        return (tmp_path / "stalled").exists() and holding(build_lab.folder / "cache", RIGHT["auth"])
 
-    kill_when(is_due, lambda: yard.ensure(entry, manifests="secret.json", builder=builder, shell_on=shell_on))
-    wait_until(lambda: not holding(yard.folder / "cache", RIGHT["auth"]), 10, "the secrets to go")
+    kill_when(is_due, lambda: build_lab.ensure(entry, manifests="secret.json", builder=builder, shell_on=shell_on))
+    wait_until(lambda: not holding(build_lab.folder / "cache", RIGHT["auth"]), 10, "the secrets to go")
 
 
 def test_a_run_that_is_killed_as_it_connects_leaves_no_key_of_its_kubeconfig(tmp_path):

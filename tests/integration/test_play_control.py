@@ -182,16 +182,16 @@ def test_a_second_rollout_in_one_play_has_its_own_canary(way, rigs, tmp_path):
     assert [build_on(rig) for rig in rigs.values()] == ["v2", "v2"]
 
 
-def test_a_later_task_of_the_play_retries_a_build_that_failed(yard, tmp_path):
-    makefile = yard.headers / "Makefile"
+def test_a_later_task_of_the_play_retries_a_build_that_failed(build_lab, tmp_path):
+    makefile = build_lab.headers / "Makefile"
     working = makefile.rename(tmp_path / "Makefile")
     makefile.write_text("$(error the headers are damaged)\n")
-    build = {"baremetal.kmod.kmod_image": {"drivers": [yard.entry()], "kernels": [KERNEL]}}
+    build = {"baremetal.kmod.kmod_image": {"drivers": [build_lab.entry()], "kernels": [KERNEL]}}
     tasks = [{**build, "ignore_errors": True}, {"copy": {"src": str(working), "dest": str(makefile)}}, build]
-    site = write_plays(yard.folder, {"tasks": tasks})
+    site = write_plays(build_lab.folder, {"tasks": tasks})
     result = playbook.run(site, playbook.inventory_of(controller=playbook.local_host()))
     assert "the headers are damaged" in result.results("kmod_image")[0]["msg"]
-    assert (result.rc, yard.tags()) == (0, [KERNEL]), result.stdout
+    assert (result.rc, build_lab.tags()) == (0, [KERNEL]), result.stdout
 
 
 def test_each_call_of_the_role_has_its_own_report_under_the_free_strategy(machines, tmp_path):

@@ -65,7 +65,7 @@ def in_registry(registry, image, **fields):
     return {"name": "lab_nic", "image": f"{registry.address}/{image}", "registry_tls": {"insecure": True}, **fields}
 
 
-def verdicts(cells):
+def results(cells):
     return [cell.check or cell.state for cell in cells]
 
 
@@ -110,11 +110,11 @@ def test_an_installed_kernel_is_asked_for_its_modules_and_its_vermagic(check, tr
     lacking, core = tree(lab_core=None), tree(name="lab_core") | {"firmware": None}
     (cell,) = check(lacking, machine=machine)
     assert cell.check == "dependencies" and "it needs lab_core, which neither" in cell.reason
-    assert verdicts(check(lacking, core, machine=machine)) == ["passed", "passed"]
+    assert results(check(lacking, core, machine=machine)) == ["passed", "passed"]
     in_tree = [{"name": "snd-aloop"}, {"name": "absent"}, tree() | {"replaces": ["ext4"]}]
-    assert verdicts(check(*in_tree, machine=machine)) == ["passed", "dependencies", "dependencies"]
+    assert results(check(*in_tree, machine=machine)) == ["passed", "dependencies", "dependencies"]
     plain = tree(name="lab_solo", lab_solo=make_ko("lab_solo", vermagic=f"{KERNEL} SMP"))
-    assert (verdicts(check(plain)), verdicts(check(plain, machine=machine))) == (["passed"], ["vermagic"])
+    assert (results(check(plain)), results(check(plain, machine=machine))) == (["passed"], ["vermagic"])
     assert check(tree() | {"selector": {"no": "such"}}, machine=machine) == ()
 
 
@@ -124,7 +124,7 @@ def test_signatures_are_checked_where_they_are_required(check, tree, tmp_path):
     trees = [tree(), tree(theirs.signed), tree(ours.signed)]
 
     def each(fields=None, **options):
-        return [verdicts(check(one | (fields or {}), **options))[0] for one in trees]
+        return [results(check(one | (fields or {}), **options))[0] for one in trees]
 
     assert each() == ["passed"] * 3
     assert each(signed=True) == ["signature", "passed", "passed"]
@@ -135,7 +135,7 @@ def test_signatures_are_checked_where_they_are_required(check, tree, tmp_path):
     machine.write("/sys/module/module/parameters/sig_enforce", "Y\n")
     assert each(machine=machine) == ["signature", "passed", "passed"]
     mixed = tree(lambda module: (theirs if b"name=lab_core" in module else ours).signed(module))
-    assert verdicts(check(mixed | {"sign": cert | {"files": "/opt/lib/modules/*/lab_n*.ko"}})) == ["passed"]
+    assert results(check(mixed | {"sign": cert | {"files": "/opt/lib/modules/*/lab_n*.ko"}})) == ["passed"]
 
 
 def test_what_is_missing_is_made_and_pushed_only_on_request(check, registry, tmp_path):

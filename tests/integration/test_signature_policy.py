@@ -67,50 +67,52 @@ def policy(folder, tmp_path):
     return policy
 
 
-def entry(yard, name, **fields):
-    return yard.entry(image=f"{yard.registry.address}/{name}", build=None, **fields)
+def entry(build_lab, name, **fields):
+    return build_lab.entry(image=f"{build_lab.registry.address}/{name}", build=None, **fields)
 
 
-def test_a_signed_image_loads_and_is_judged_again_when_the_key_changes(yard, rig, policy, registry):
-    assert not yard.apply(rig, entry(yard, "vendor:signed"), access=policy("vendor")).failed
+def test_a_signed_image_loads_and_is_judged_again_when_the_key_changes(build_lab, rig, policy, registry):
+    assert not build_lab.apply(rig, entry(build_lab, "vendor:signed"), access=policy("vendor")).failed
     assert rig.machine.running()["lab_solo"][0] == build_id("lab_solo", KERNEL, "v1")
     before = registry.requests()
-    assert not yard.apply(rig, entry(yard, "vendor:signed"), access=policy("vendor")).changed
+    assert not build_lab.apply(rig, entry(build_lab, "vendor:signed"), access=policy("vendor")).changed
     assert registry.requests() == before
 
-    assert REFUSED in yard.apply(rig, entry(yard, "vendor:signed"), access=policy("other")).message
+    assert REFUSED in build_lab.apply(rig, entry(build_lab, "vendor:signed"), access=policy("other")).message
     assert "lab_solo" in rig.machine.running()
 
 
-def test_neither_the_cache_nor_the_node_lets_an_unsigned_image_past_a_new_policy(yard, rig, policy):
-    assert not yard.apply(rig, entry(yard, "stranger:unsigned")).failed
-    assert REFUSED in yard.apply(rig, entry(yard, "stranger:unsigned"), access=policy("vendor")).message
-    never = yard.apply(rig, entry(yard, "stranger:unsigned", pull_policy="Never"), access=policy("vendor"))
+def test_neither_the_cache_nor_the_node_lets_an_unsigned_image_past_a_new_policy(build_lab, rig, policy):
+    assert not build_lab.apply(rig, entry(build_lab, "stranger:unsigned")).failed
+    assert REFUSED in build_lab.apply(rig, entry(build_lab, "stranger:unsigned"), access=policy("vendor")).message
+    never = build_lab.apply(rig, entry(build_lab, "stranger:unsigned", pull_policy="Never"), access=policy("vendor"))
     assert "under this signature policy, and its pull policy is Never" in never.message
 
 
-def test_the_same_bytes_under_an_unsigned_name_are_refused(yard, rig, policy):
-    assert not yard.apply(rig, entry(yard, "vendor:signed"), access=policy("vendor")).failed
-    assert REFUSED in yard.apply(rig, entry(yard, "stranger:unsigned"), access=policy("vendor")).message
+def test_the_same_bytes_under_an_unsigned_name_are_refused(build_lab, rig, policy):
+    assert not build_lab.apply(rig, entry(build_lab, "vendor:signed"), access=policy("vendor")).failed
+    assert REFUSED in build_lab.apply(rig, entry(build_lab, "stranger:unsigned"), access=policy("vendor")).message
 
 
-def test_an_archive_and_an_image_to_sign_answer_to_the_policy_too(yard, rig, policy, folder, tmp_path):
-    archive = yard.entry(image=f"oci:{folder}/layout", build=None)
-    assert not yard.apply(rig, archive).failed
-    assert REFUSED in yard.apply(rig, archive, access=policy("vendor")).message
-    sign = {"unsigned_image": f"{yard.registry.address}/stranger:unsigned", **keys.pair().write(tmp_path / "keys")}
+def test_an_archive_and_an_image_to_sign_answer_to_the_policy_too(build_lab, rig, policy, folder, tmp_path):
+    archive = build_lab.entry(image=f"oci:{folder}/layout", build=None)
+    assert not build_lab.apply(rig, archive).failed
+    assert REFUSED in build_lab.apply(rig, archive, access=policy("vendor")).message
+    sign = {"unsigned_image": f"{build_lab.registry.address}/stranger:unsigned", **keys.pair().write(tmp_path / "keys")}
     sign["unsigned_image_registry_tls"] = {"insecure": True}
-    assert REFUSED in yard.apply(rig, yard.entry(build=None, sign=sign), access=policy("vendor")).message
-    assert yard.tags() == []
+    assert REFUSED in build_lab.apply(rig, build_lab.entry(build=None, sign=sign), access=policy("vendor")).message
+    assert build_lab.tags() == []
 
 
-def test_an_image_of_our_own_is_pushed_but_reaches_no_node_until_the_policy_accepts_it(yard, rig, policy):
-    assert REFUSED in yard.apply(rig, yard.entry(), access=policy("vendor")).message
-    assert (yard.tags(), rig.machine.running()) == ([KERNEL], {})
+def test_an_image_of_our_own_is_pushed_but_reaches_no_node_until_the_policy_accepts_it(build_lab, rig, policy):
+    assert REFUSED in build_lab.apply(rig, build_lab.entry(), access=policy("vendor")).message
+    assert (build_lab.tags(), rig.machine.running()) == ([KERNEL], {})
 
 
-def test_a_nodes_own_runtime_is_no_way_round_it(yard, rig, policy):
-    outcome = yard.apply(rig, entry(yard, "stranger:unsigned"), access=policy("vendor"), options={"pull": "node"})
+def test_a_nodes_own_runtime_is_no_way_round_it(build_lab, rig, policy):
+    outcome = build_lab.apply(
+        rig, entry(build_lab, "stranger:unsigned"), access=policy("vendor"), options={"pull": "node"}
+    )
     assert "with `pull: node` it would not hold" in outcome.message
 
 

@@ -19,7 +19,7 @@ from tests.support.keys import pair, signer
 from tests.support.kofiles import build_id, make_ko
 from tests.support.machine import Machine
 from tests.support.rig import write_tree
-from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, delivered, tar
+from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, packed_files, tar
 
 OURS, NIC = pair(), make_ko("nic")
 PIN, URI = "pin-8642", "pkcs11:token=fleet;object=modules"
@@ -33,7 +33,7 @@ def signed_by(one, folder):
     """The module as a node would get it from the signed image."""
     one.sign(write_layout(folder / "in", {"amd64": [tar({f"{MODULES}/nic.ko": NIC})]}), folder / "out", "/opt", KERNEL)
     images = Images(folder / "cache")
-    return delivered(images, images.payload(Source(path=str(folder / "out")), KERNEL, "x86_64", ("nic",)), folder)[
+    return packed_files(images, images.payload(Source(path=str(folder / "out")), KERNEL, "x86_64", ("nic",)), folder)[
         "nic"
     ]
 
@@ -58,8 +58,8 @@ def test_ecdsa_and_key_ids_are_understood_both_ways(tmp_path):
         "openssl", "cms", "-verify", "-binary", "-inform", "DER", "-in", tmp_path / "p7s", "-content", module, *trusting
     )
     call(sign_file(), "-k", "sha384", block["key"], block["cert"], module)
-    verdict = examine(module.read_bytes(), keys.certificate)
-    assert (verdict.signer[:19], verdict.fault) == ("the key with the ID", None)
+    found = examine(module.read_bytes(), keys.certificate)
+    assert (found.signer[:19], found.fault) == ("the key with the ID", None)
     assert examine(module.read_bytes(), OURS.certificate).fault
 
 

@@ -17,21 +17,21 @@ from tests.support.machine import KERNEL, NEXT_KERNEL
 # Stands in for a kernel's build folder. It "compiles" by copying the file that is there for `uname -r`.
 HEADERS_MAKEFILE = """\
 modules:
-\t@echo "$$(uname -r)" >> $(TALLY)
+\t@echo "$$(uname -r)" >> $(BUILD_LOG)
 \t@$(BEFORE)
 \tcp $(M)/ready/$$(uname -r)-$$(uname -m) $(M)/lab_solo.ko
 """
 _NUMBERS = itertools.count()
 
 
-class Yard:
+class BuildLab:
     def __init__(self, folder, registry):
         self.folder, self.registry, self.said = Path(folder), registry, []
         self.repository = f"solo{next(_NUMBERS)}"
-        self.source, self.headers, self.tally = (self.folder / name for name in ("source", "headers", "tally"))
+        self.source, self.headers, self.build_log = (self.folder / name for name in ("source", "headers", "build_log"))
         self.headers.mkdir(parents=True)
         (self.headers / "Makefile").write_text(HEADERS_MAKEFILE)
-        self.tally.touch()
+        self.build_log.touch()
         self.edit("v1")
 
     def edit(self, build):
@@ -43,7 +43,7 @@ class Yard:
 
     def entry(self, args=(), **fields):
         # There is no such strip. The real one would take these modules' whole symbol table.
-        args = {"TALLY": str(self.tally), "CROSS_COMPILE": "none-", **dict(args)}
+        args = {"BUILD_LOG": str(self.build_log), "CROSS_COMPILE": "none-", **dict(args)}
         build = {"source": "source", "headers": str(self.headers), "args": args}
         image = f"{self.registry.address}/{self.repository}:${{KERNEL_FULL_VERSION}}"
         given = {"name": "lab_solo", "image": image, "registry_tls": {"insecure": True}, "build": build, **fields}
@@ -52,7 +52,7 @@ class Yard:
     @property
     def builds(self):
         """The kernel of each time that `make` ran."""
-        return self.tally.read_text().split()
+        return self.build_log.read_text().split()
 
     def image_builder(self, *entries, manifests=None, run=None, cache="cache", client=None, access=(), **settings):
         """One host's, and the spec. Those with the same `run` belong to one run."""

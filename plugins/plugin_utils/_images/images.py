@@ -48,7 +48,7 @@ class Images:
     ) -> None:
         self._cache = Cache(cache or default_folder())
         policy = SignaturePolicy.read(signature_policy) if signature_policy else None
-        self._puller = Puller(self._cache, auth_file, ca_file, refresh, policy, read, say)
+        self._puller = Puller(Registries(self._cache, auth_file, ca_file, policy, read), refresh, say)
         # With a cache object of its own, which may be open while a payload is read.
         self.registries = Registries(Cache(cache or default_folder()), auth_file, ca_file, policy, read)
         self.bundle = bundle

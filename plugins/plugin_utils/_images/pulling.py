@@ -11,12 +11,11 @@ from pathlib import Path
 from ...module_utils._store.model import Blob
 from .._models.progress import Say, reporting_progress, silent
 from .._models.source import Source
-from .._models.text import Read
 from . import skopeo
 from .cache import Cache
 from .errors import ImageNotFoundError
 from .registries import Credentials, Registries, split_reference
-from .signature_policy import UNCHECKED, SignaturePolicy
+from .signature_policy import UNCHECKED
 from .skopeo import Fault, PlatformImage, SkopeoError
 from .streams import Unpacked, chunks
 
@@ -25,12 +24,8 @@ REMEMBER_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Puller:
-    cache: Cache
-    auth_file: str | None
-    ca_file: str | None
+    registries: Registries
     refresh: bool
-    policy: SignaturePolicy | None = None
-    read: Read = Path.read_bytes
     say: Say = silent
 
     def from_registry(
@@ -39,12 +34,13 @@ class Puller:
         started = time.time()
         repository, reference = split_reference(source.image or "")
         name = ("name", reference, machine, *self._trust)
-        failure = ("failure", reference, machine, source.tls, self.auth_file, self.ca_file, *self._trust)
+        access = (source.tls, self.registries.auth_file, self.registries.ca_file)
+        failure = ("failure", reference, machine, *access, *self._trust)
         must_ask = source.pull_policy != "Never" and (self.refresh or source.pull_policy == "Always")
         if not must_ask and (layers := self._named(name)) is not None:
             return layers
         if source.pull_policy == "Never":
-            judged = " under this signature policy" if self.policy else ""
+            judged = " under this signature policy" if self.registries.policy else ""
             raise ImageNotFoundError(
                 f"it is not in the cache {self.cache.folder}{judged}, and its pull policy is Never"
             )
@@ -87,33 +83,33 @@ class Puller:
             return layers
 
     @property
-    def registries(self) -> Registries:
-        return Registries(self.cache, self.auth_file, self.ca_file, self.policy, self.read)
+    def cache(self) -> Cache:
+        return self.registries.cache
 
     @property
     def _trust(self) -> tuple[str, ...]:
         """Part of every name in the cache, so that what came in under one policy is nothing to another."""
-        return (self.policy.fingerprint,) if self.policy else ()
+        return (self.registries.policy.fingerprint,) if self.registries.policy else ()
 
     def _copy(
         self, location: str, choice: PlatformImage, options: Sequence[str] = (), own: bool = False
     ) -> tuple[str, list[Blob]]:
         """Copies by the name as given, as mirrors and signature policies go by it; what arrives names itself."""
-        accepted = ("accepted", location, *self._trust)
+        accepted, policy = ("accepted", location, *self._trust), self.registries.policy
         with self.cache.lock("image", choice.digest):
-            judged = own or not self.policy or self.cache.read(*accepted) == choice.digest
+            judged = own or not policy or self.cache.read(*accepted) == choice.digest
             if judged and (layers := self._layers(choice.digest)) is not None:
                 return choice.digest, layers
-            policy = UNCHECKED if own else self.policy.options if self.policy else ()
+            checks = UNCHECKED if own else policy.options if policy else ()
             subject = location.removeprefix("docker://") if location.startswith("docker://") else "a local image"
             scratch = self.cache.scratch()
-            # Inside the lock, so that of all the hosts that wait for an image only one tells of it.
+            # Inside the lock, so that of all the hosts that wait for an image only one reports progress.
             with reporting_progress(self.say, f"{subject} has been downloading", lambda: _arrived(scratch)):
-                digest, files = skopeo.copy(location, choice, scratch, options, policy)
+                digest, files = skopeo.copy(location, choice, scratch, options, checks)
             blobs = {file: self.cache.adopt(file, file.name) for file in set(files)}
             layers = [blobs[file] for file in files]
             self.cache.write([[layer.digest, layer.size] for layer in layers], "image", digest)
-            if self.policy and location.startswith("docker://"):
+            if policy and location.startswith("docker://"):
                 self.cache.write(digest, *accepted)
             return digest, layers
 

@@ -37,7 +37,7 @@ def preflight_section(matrix: Matrix, now: str) -> dict[str, Any]:
 
 
 def counts(matrix: Matrix) -> dict[str, int]:
-    found = Counter(cell.state for cell in matrix.cells)
+    found = Counter[str](cell.state for cell in matrix.cells)
     return {state: found[state] for state in STATES}
 
 

@@ -24,13 +24,9 @@ def selection_on(
 
 def labels_of(facts: Mapping[str, Any], node_lookup: NodeLookup, labels: Mapping[str, str]) -> Mapping[str, str]:
     """Empty if the Node could not be read."""
-    return (
-        node_lookup.node.labels
-        if node_lookup.node
-        else {}
-        if node_lookup.error
-        else {**_spec.node_labels(facts), **labels}
-    )
+    if node_lookup.node:
+        return node_lookup.node.labels
+    return {} if node_lookup.error else {**_spec.node_labels(facts), **labels}
 
 
 def loading(spec: _spec.Spec) -> list[_spec.Driver]:

@@ -114,12 +114,8 @@ class ImageBuilder:
             return self._present(inputs, tag, unreadable)
         if settings.dry:
             steps = BuildPipeline(inputs, self.images, settings, None).dry_run(reason, push)
-            return Prepared(
-                image,
-                ImageState.WOULD_BUILD if inputs.resolved.recipe else ImageState.WOULD_SIGN,
-                pushed=push,
-                steps=steps,
-            )
+            state = ImageState.WOULD_BUILD if inputs.resolved.recipe else ImageState.WOULD_SIGN
+            return Prepared(image, state, pushed=push, steps=steps)
         pipeline = BuildPipeline(inputs, self.images, settings, inputs.lookup.connect())
         # Other releases that share the cache take the lock by this name.
         with self._cache.lock("workshop", image), contextlib.ExitStack() as turn:
@@ -151,27 +147,21 @@ class ImageBuilder:
     def _reason(self, inputs: ImageInputs, tag: Tag, memory: KnownImages, inputs_digest: str) -> str:
         """Why the image has to be made; empty if it does not."""
         image, marks = str(inputs.source), tag.marks
-        able = inputs.resolved.is_built_or_signed and not self.settings.managed and not inputs.source.has_digest
+        buildable = inputs.resolved.is_built_or_signed
+        able = buildable and not self.settings.managed and not inputs.source.has_digest
         if not tag.serves:
             lack = f"it has no image for {inputs.machine}" if tag.digest else "no such image"
             if not able:
                 why = "kernel_modules_managed is set, so the hub must build and sign it"
                 why = why if self.settings.managed else "An image that is named by its digest cannot be built"
-                raise ImageNotFoundError(
-                    f"{image}: {lack}" + (f". {why}" if inputs.resolved.is_built_or_signed else "")
-                )
+                raise ImageNotFoundError(f"{image}: {lack}" + (f". {why}" if buildable else ""))
             if tag.digest and not marks:
                 raise NotInImageError(
                     f"{image}: {lack}, and someone else pushed it, so it is left alone. Use another tag"
                 )
             return f"it has no image for {inputs.machine}" if tag.digest else "it does not exist"
-        if (
-            self.settings.managed
-            and inputs.resolved.is_built_or_signed
-            and not inputs.source.has_digest
-            and marks
-            and marks.is_before(inputs.trigger)
-        ):
+        awaits_hub = self.settings.managed and buildable and not inputs.source.has_digest
+        if awaits_hub and marks and marks.is_before(inputs.trigger):
             # Taken now, the old image would pass for the new one for good.
             raise ImageNotFoundError(f"{image}: the hub has not yet made it for the rebuild trigger {inputs.trigger}")
         if not able or (marks and marks.kernel != inputs.kernel):

@@ -33,10 +33,10 @@ def pinned(inputs: ImageInputs, digest: str) -> Source:
     return replace(inputs.source, image=inputs.remote.at(digest).image, pull_policy=policy)
 
 
-def check_fit(recipe: Build, kernel: str, machine: str) -> None:
+def check_fit(build: Build, kernel: str, machine: str) -> None:
     """Raises NotInImageError: an image whose modules are for another kernel lacks this one."""
     try:
-        check_fitness(recipe, kernel, machine)
+        check_fitness(build, kernel, machine)
     except VermagicError as error:
         raise OtherKernelError(str(error)) from None
     except KmodError as error:

@@ -1,4 +1,4 @@
-"""A `sign` block at work: finding its key and certificate, and signing an image on the controller's disk."""
+"""Finds a `sign` block's key and certificate, and signs an image on the controller's disk."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ class Signer:
     def _material(
         self, kind: str, own: str | None, secret: str | None, default: str | None
     ) -> Iterator[tuple[bytes, dict[str, bytes]]]:
-        """The bytes, and the entries of their Secret. A failure inside is told with where they came from."""
+        """The bytes, and the entries of their Secret. An error raised inside names where they came from."""
         variable = f"kernel_modules_signing_{kind}"
         if not (own or secret or default):
             raise KmodError(f"there is no {_NOUNS[kind]}; set {variable}, or sign.{kind} or sign.{kind}_secret")

@@ -20,7 +20,7 @@ class Contents:
     build: Build
     kernel: str
     machine: str
-    offer: InstalledKernel | None  # None if no host has the kernel
+    installed: InstalledKernel | None  # None if no host has the kernel
     read: Callable[[Blob], bytes]
 
     def check_architecture(self) -> None:
@@ -32,7 +32,7 @@ class Contents:
         if self.build.settings.force_vermagic:
             return
         magics = {name: file.vermagic for name, file in self.build.payload.modules.items()}
-        known = self.offer.vermagic if self.offer else ""
+        known = self.installed.vermagic if self.installed else ""
         whose, right = ("the kernel", known) if known else (self.build.main, magics.get(self.build.main, ""))
         for name, magic in magics.items():
             if magic.split()[1:] != right.split()[1:]:
@@ -57,13 +57,13 @@ class Contents:
             raise KmodError("; ".join(f"{name} {fault}" for name, fault in found.items() if fault))
 
 
-def foreign_needs(build: Build, beside: Collection[str], offer: InstalledKernel | None) -> list[str]:
+def foreign_needs(build: Build, beside: Collection[str], installed: InstalledKernel | None) -> list[str]:
     """What the kernel would have to bring, if that cannot be known. `beside` is what other drivers bring."""
     needs = sorted(build.needs() - set(build.payload.modules) - set(beside))
-    if offer is None:
+    if installed is None:
         return needs
-    for name in sorted({*build.payload.modules, *build.settings.replaces}.intersection(offer.built_in)):
+    for name in sorted({*build.payload.modules, *build.settings.replaces}.intersection(installed.built_in)):
         raise KmodError(f"{name} is built into the kernel, so it cannot be replaced")
-    if lacking := [name for name in needs if name not in offer.modules and name not in offer.built_in]:
+    if lacking := [name for name in needs if name not in installed.modules and name not in installed.built_in]:
         raise KmodError(f"it needs {', '.join(lacking)}, which neither an image nor the installed kernel has")
     return []

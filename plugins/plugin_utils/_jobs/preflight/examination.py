@@ -32,9 +32,9 @@ class Demands:
 
 class Examination:
     def __init__(
-        self, image_builder: ImageBuilder, target: BuildTarget, demands: Demands, offer: InstalledKernel | None
+        self, image_builder: ImageBuilder, target: BuildTarget, demands: Demands, installed: InstalledKernel | None
     ) -> None:
-        self._image_builder, self._target, self._demands, self._offer = image_builder, target, demands, offer
+        self._image_builder, self._target, self._demands, self._installed = image_builder, target, demands, installed
         self._contents: Contents | None = None
         self.cell = Cell(target.driver.name, target.driver.namespace, target.kernel, target.machine)
         self.prepared: Prepared | None = None
@@ -58,7 +58,7 @@ class Examination:
                 return
             payload = self._unpack(source, location) if location else Payload()
             build = Build(resolved.settings, payload, source=self.cell.source)
-            self._contents = contents = Contents(build, kernel, self._target.machine, self._offer, self._read)
+            self._contents = contents = Contents(build, kernel, self._target.machine, self._installed, self._read)
             if payload.modules:
                 with self._check("architecture"):
                     contents.check_architecture()
@@ -71,7 +71,9 @@ class Examination:
         if self._contents and self.cell.state == "passed":
             with contextlib.suppress(KmodError), self._check("dependencies"):
                 self._contents.check_symbols()
-                self.cell = replace(self.cell, assumed=tuple(foreign_needs(self._contents.build, beside, self._offer)))
+                self.cell = replace(
+                    self.cell, assumed=tuple(foreign_needs(self._contents.build, beside, self._installed))
+                )
 
     def _prepare(self, source: PayloadSource) -> Source | None:
         with self._check("image"):
@@ -111,7 +113,7 @@ class Examination:
     def _check_signatures(self, contents: Contents, sign: _spec.Sign | None) -> None:
         driver = self._target.driver
         settings, lookup = self._image_builder.settings, self._image_builder.lookup(driver)
-        if not (sign or self._demands.signed or (self._offer and self._offer.signed_only)):
+        if not (sign or self._demands.signed or (self._installed and self._installed.signed_only)):
             return
         # A certificate's Secret may hold its key too, which a managed site never reads.
         own = sign if sign and not settings.managed else None

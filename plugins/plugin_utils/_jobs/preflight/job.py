@@ -60,20 +60,21 @@ class Preflight:
     ) -> HostPreflight:
         """For the installed kernels of a host, and the drivers that select it. Raises KmodError."""
         seen = link.call(Call("kernels"))
-        facts, offers = (
-            seen["facts"],
-            {kernel: decode(InstalledKernel, offer) for kernel, offer in seen["offers"].items()},
-        )
+        facts = seen["facts"]
+        installed = {kernel: decode(InstalledKernel, each) for kernel, each in seen["offers"].items()}
         drivers = loading_on(self.spec, facts, NodeLookup(connect, (node_name, facts["hostname"])), labels)
-        targets = [BuildTarget(driver, kernel, facts["architecture"]) for driver in drivers for kernel in offers]
-        findings = self._examine(targets, lambda __: self.demands, offers)
+        targets = [BuildTarget(driver, kernel, facts["architecture"]) for driver in drivers for kernel in installed]
+        findings = self._examine(targets, lambda __: self.demands, installed)
         return replace(findings, kernel=seen["running"], architecture=facts["architecture"])
 
     def _examine(
-        self, targets: Sequence[BuildTarget], demands: Callable[[str], Demands], offers: Mapping[str, InstalledKernel]
+        self,
+        targets: Sequence[BuildTarget],
+        demands: Callable[[str], Demands],
+        installed: Mapping[str, InstalledKernel],
     ) -> HostPreflight:
         exams = [
-            Examination(self.image_builder, each, demands(each.kernel), offers.get(each.kernel)) for each in targets
+            Examination(self.image_builder, each, demands(each.kernel), installed.get(each.kernel)) for each in targets
         ]
         brought: dict[tuple[str, str], set[str]] = defaultdict(set)
         for exam in exams:

@@ -84,12 +84,8 @@ class Validator:
                 raise KmodError(f"'{shown(path)}': no such file or folder on this controller")
 
     def _check_remote(self, inputs: ImageInputs, mapping: KernelMapping) -> None:
-        driver, image, errors, warnings = (
-            inputs.driver,
-            str(inputs.source),
-            self.findings.errors,
-            self.findings.warnings,
-        )
+        driver, image = inputs.driver, str(inputs.source)
+        errors, warnings = self.findings.errors, self.findings.warnings
         by_node = (driver.pull or self.pull) == "node"
         with self._noted(errors, driver, "pull"):
             if by_node and self.has_policy:

@@ -1,4 +1,4 @@
-"""Declared forms of input. A each reads a field, records all that is wrong with it, and gives its JSON Schema."""
+"""The types of input fields. Each reads a field, records all that is wrong with it, and gives its JSON Schema."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class FieldType:
     _description = ""
 
     def then(self, convert: Callable[[Any], Any]) -> Self:
-        """This each with its value passed through `convert`, whose ValueError becomes a problem."""
+        """This type with its value passed through `convert`, whose ValueError becomes a problem."""
         other = copy.copy(self)
         other._converters = (*self._converters, convert)
         return other
@@ -233,8 +233,8 @@ class RecordOf(FieldType):
 
     def _may_be_blank(self, name: str) -> bool:
         """To Kubernetes an empty string and a missing one are the same."""
-        each = self.fields[name]
-        return isinstance(each, Choice) or (isinstance(each, Text) and not each.empty)
+        kind = self.fields[name]
+        return isinstance(kind, Choice) or (isinstance(kind, Text) and not kind.empty)
 
     def _schema(self) -> Schema:
         properties = {name: each.schema() for name, each in self.fields.items()}

@@ -47,7 +47,7 @@ def write_folder(folder, files):
     return folder
 
 
-def delivered(images, payload, scratch):
+def packed_files(images, payload, scratch):
     """What a node would receive: each module's and firmware file's bytes, read back from the pack."""
     images.pack(payload.blobs(), scratch / "pack.tar.gz")
     with tarfile.open(scratch / "pack.tar.gz", "r:gz") as archive:

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.kofiles import make_ko
-from tests.unit.plugin_utils.images.samples import FOLDER, KERNEL, MODULES, Link, delivered, hard_link, tar
+from tests.unit.plugin_utils.images.samples import FOLDER, KERNEL, MODULES, Link, hard_link, packed_files, tar
 
 NIC = make_ko("nic")
 DRIVER = tar({f"{MODULES}/nic.ko": NIC, "fw/a": b"a" * 512, "fw/b": b"b"})
@@ -25,7 +25,7 @@ LAST_HEADER = DRIVER.index(b"fw/b")
 def test_any_compression_is_told_by_content_and_needs_no_skopeo(ask, save, images, tmp_path, monkeypatch, pack):
     monkeypatch.setenv("PATH", "")
     payload = ask(save(pack(DRIVER)), "nic", firmware="/fw")
-    assert delivered(images, payload, tmp_path) == {"nic": NIC, "a": b"a" * 512, "b": b"b"}
+    assert packed_files(images, payload, tmp_path) == {"nic": NIC, "a": b"a" * 512, "b": b"b"}
 
 
 def test_a_missing_library_or_program_is_named(ask, save, images, monkeypatch):

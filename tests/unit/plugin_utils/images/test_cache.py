@@ -8,7 +8,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.cache impor
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source
 
 from tests.support.kofiles import build_id, make_ko
-from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, delivered, write_folder
+from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, packed_files, write_folder
 
 NIC = make_ko("nic")
 FILES = {f"{MODULES}/nic.ko": NIC, "fw/a": b"a"}
@@ -52,7 +52,7 @@ def test_a_damaged_cache_heals(source, ask, images, tmp_path, part, damage):
     ask(path, "nic", firmware="/fw")
     for file in (tmp_path / "cache/v1" / part).iterdir():
         damage(file)
-    assert delivered(images, ask(path, "nic", firmware="/fw"), tmp_path) == {"nic": NIC, "a": b"a"}
+    assert packed_files(images, ask(path, "nic", firmware="/fw"), tmp_path) == {"nic": NIC, "a": b"a"}
 
 
 def test_a_blob_that_cannot_be_made_again_is_never_packed(ask, images, tmp_path):

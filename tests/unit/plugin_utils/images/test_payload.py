@@ -6,7 +6,7 @@ import zstandard
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 
 from tests.support.kofiles import build_id, make_ko
-from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, Link, delivered
+from tests.unit.plugin_utils.images.samples import KERNEL, MODULES, Link, packed_files
 
 NIC = make_ko("nic")
 
@@ -51,7 +51,7 @@ def test_of_two_exporters_the_one_built_against_is_taken(source, ask, hint):
 )
 def test_compressed_modules_arrive_plain(source, ask, images, tmp_path, suffix, pack):
     payload = ask(source({f"{MODULES}/nic.ko.{suffix}": pack(NIC)}), "nic")
-    assert delivered(images, payload, tmp_path) == {"nic": NIC}
+    assert packed_files(images, payload, tmp_path) == {"nic": NIC}
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_an_absolute_link_never_reaches_the_controllers_files(source, ask, tmp_p
 def test_firmware_keeps_its_subfolders_and_links_become_files(source, ask, images, tmp_path):
     files = {"blobs/x": b"x", "firmware/i915/a.bin": b"a", "firmware/b.bin": Link("/blobs/x"), "other": b"no"}
     payload = ask(source(files | {"firmware/xe": Link("i915")}), firmware="firmware/")
-    assert delivered(images, payload, tmp_path) == {"i915/a.bin": b"a", "xe/a.bin": b"a", "b.bin": b"x"}
+    assert packed_files(images, payload, tmp_path) == {"i915/a.bin": b"a", "xe/a.bin": b"a", "b.bin": b"x"}
 
 
 def test_a_plain_firmware_folder_needs_no_modules(source, ask):

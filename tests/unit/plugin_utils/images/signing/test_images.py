@@ -156,7 +156,7 @@ def test_a_module_tells_who_signed_it_and_whether_that_holds():
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.integers(0, 140), st.binary(max_size=3), st.integers(0, 3))
-def test_a_damaged_signature_gets_a_verdict_and_no_traceback(at, inserted, dropped):
+def test_a_damaged_signature_gets_a_fault_and_no_traceback(at, inserted, dropped):
     message = signature.split(OURS.signed(NIC))[1]
-    verdict = examine(NIC + signature.trailer(message[:at] + inserted + message[at + dropped :]), THEIRS.certificate)
-    assert verdict.fault.isprintable()
+    found = examine(NIC + signature.trailer(message[:at] + inserted + message[at + dropped :]), THEIRS.certificate)
+    assert found.fault.isprintable()
