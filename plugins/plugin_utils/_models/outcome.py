@@ -98,3 +98,8 @@ class Outcome:
 
 def also_failed(outcome: Outcome, message: str) -> Outcome:
     return replace(outcome, failed=True, message="\n".join(filter(None, (outcome.message, message))))
+
+
+def after_labelling(outcome: Outcome, node_name: str, error: str) -> Outcome:
+    outcome = replace(outcome, node_name=node_name)
+    return also_failed(outcome, f"its Node was not labelled: {error}") if error else outcome

@@ -1,11 +1,10 @@
-"""Gets wishes carried out on a node: sends what it lacks, and sees the run through a lost link or a reboot."""
+"""Has a node apply the desired drivers: sends what it lacks, and follows it through a lost link or a reboot."""
 
 from __future__ import annotations
 
 import contextlib
 import secrets
 import tempfile
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 from ....module_utils._agent import Call
 from ....module_utils._codec import decode
-from ....module_utils._commands.converge import ChangeResult, Report, Request, unchanged
+from ....module_utils._commands.converge import ChangeResult, Report, Request
 from ....module_utils._commands.detached import DetachedStatus
 from ....module_utils._errors import KmodError
 from ....module_utils._observe.observed import Observed
@@ -23,11 +22,10 @@ from ....module_utils._store.state import name_of
 from ....module_utils._store.store import PULLED
 from ..._images import Images
 from ..._models.progress import reporting_progress
+from ..._models.waiting import Attempts
 from ..sources import TargetNode
-from .impact import impact_of, involved
 from .link import CutShortError, Link, UnreachableError
 from .options import Options
-from .release import DeviceRelease
 
 _FOLLOW_LIMIT = 45
 _SLACK = 120
@@ -49,80 +47,62 @@ def inspect(link: Link) -> Inspection:
 
 
 @dataclass
-class Delivery:
+class Applier:
     link: Link
     images: Images
     options: Options
-    device_release: DeviceRelease | None = None
     target_node: TargetNode | None = None
+    rebooted: bool = False
 
-    def deliver(self, desired_drivers: Sequence[DesiredDriver], inspection: Inspection) -> Report:
-        """Makes no call if there is nothing to do."""
-        if self.target_node is None:
-            return self._deliver(desired_drivers, inspection)
-        report = self._deliver(self.target_node.plannable(desired_drivers), inspection)
-        report.results += self.target_node.deferred_results(desired_drivers)
-        return report
+    def is_due(self, desired_drivers: Sequence[DesiredDriver], observed: Observed) -> bool:
+        """Whether the node needs a change or a reboot."""
+        awaited = self.options.reboot and any(desired.key in observed.state.pending for desired in desired_drivers)
+        return awaited or not is_settled(desired_drivers, observed, self.options.policy)
 
-    def _deliver(self, desired_drivers: Sequence[DesiredDriver], inspection: Inspection) -> Report:
-        observed, options, device_release = inspection.observed, self.options, self.device_release
-        awaited = options.reboot and any(desired.key in observed.state.pending for desired in desired_drivers)
-        settled = is_settled(desired_drivers, observed, options.policy)
-        if (
-            (awaited or not settled)
-            and device_release
-            and device_release.concerns(involved(desired_drivers, observed, options.policy))
-        ):
-            report = self._free_and_converge(desired_drivers, observed, device_release)
-        elif settled:
-            warnings = [
-                line for desired in desired_drivers for line in inspection.parameter_warnings.get(desired.key, ())
-            ]
+    def may_reboot(self, observed: Observed) -> bool:
+        return self.options.reboot and observed.session.boot_id != self.options.controller_boot_id
+
+    def stage(self, desired_drivers: Sequence[DesiredDriver], observed: Observed, users_leave: bool) -> Report:
+        """The node stores and checks everything, and changes no driver."""
+        policy, archive = self.options.policy, self._send(desired_drivers, observed)
+        return self._call(Request(tuple(desired_drivers), policy, archive, stage_only=True, users_leave=users_leave))
+
+    def discard_staged(self) -> None:
+        if not self.options.dry:
+            with contextlib.suppress(KmodError):
+                self._call(Request())
+
+    def apply(
+        self, desired_drivers: Sequence[DesiredDriver], inspection: Inspection, staged: Report | None = None
+    ) -> Report:
+        """Makes the change, and reboots if that is due. Makes no call if there is nothing to do."""
+        observed = inspection.observed
+        if staged:
+            report = self._converge_staged(desired_drivers, staged)
+        elif is_settled(desired_drivers, observed, self.options.policy):
+            warnings = [line for one in desired_drivers for line in inspection.parameter_warnings.get(one.key, ())]
             report = Report(warnings=warnings + lasting_warnings(desired_drivers, observed), observed=observed)
         else:
             report = self._converge(desired_drivers, observed)
         if self.options.reboot and not report.errors() and self._awaits_reboot(desired_drivers, report):
-            if not self._may_reboot(observed):
+            if not self.may_reboot(observed):
                 report.warnings.append("this run's own controller is on the node, so it is not rebooted. Reboot it.")
                 return report
             report.maintenance.append("reboot")
             if not self.options.dry:
-                with reporting_progress(options.tell, "it has been rebooting"):
+                with reporting_progress(self.options.tell, "it has been rebooting"):
                     self.link.reboot(self.options.reboot_timeout)
-                return self._after_reboot(desired_drivers, report)
+                report, self.rebooted = self._after_reboot(desired_drivers, report), True
         return report
 
-    def _may_reboot(self, observed: Observed) -> bool:
-        return self.options.reboot and observed.session.boot_id != self.options.controller_boot_id
-
-    def _free_and_converge(
-        self, desired_drivers: Sequence[DesiredDriver], observed: Observed, device_release: DeviceRelease
-    ) -> Report:
-        policy, archive = self.options.policy, self._send(desired_drivers, observed)
-        staged = self._call(
-            Request(tuple(desired_drivers), policy, archive, stage_only=True, users_leave=device_release.users_leave)
-        )
-        if staged.errors() or staged.observed is None:
+    def _converge_staged(self, desired_drivers: Sequence[DesiredDriver], staged: Report) -> Report:
+        if staged.errors() or staged.observed is None or self.options.dry:
             return staged
-        observed = staged.observed
-        try:
-            device_release.free(
-                impact_of(desired_drivers, observed, policy, self._may_reboot(observed), device_release.plugged()),
-                observed,
-            )
-        except KmodError as error:
-            if not self.options.dry:
-                with contextlib.suppress(KmodError):
-                    self._call(Request())  # collects what was staged
-            return replace(staged, results=[], error=unchanged(str(error)))
-        if self.options.dry:
-            return staged
-        report = self._converge(desired_drivers, observed)
-        # To the second call, what the first has staged looks like leftovers.
-        told = (*staged.maintenance, *maintenance_due(observed))
-        return replace(
-            report, maintenance=staged.maintenance + [line for line in report.maintenance if line not in told]
-        )
+        report = self._converge(desired_drivers, staged.observed)
+        # The second call takes what the first one staged for leftovers, and would report cleaning them up.
+        known = (*staged.maintenance, *maintenance_due(staged.observed))
+        fresh = [line for line in report.maintenance if line not in known]
+        return replace(report, maintenance=staged.maintenance + fresh)
 
     def _awaits_reboot(self, desired_drivers: Sequence[DesiredDriver], report: Report) -> bool:
         pending = report.observed.state.pending if report.observed else {}
@@ -197,22 +177,23 @@ class Delivery:
         return report
 
     def _follow(self, request: Request, before: Observed, staged: Report) -> Report:
+        answer = ""
+        while True:
+            status = self._detached_status(request.ticket, answer)
+            if status.report:
+                return replace(status.report, maintenance=staged.maintenance + status.report.maintenance)
+            if status.lost:
+                return self._recover(request, before, KmodError("the detached swap ended without a report"))
+            answer = status.question or answer
+
+    def _detached_status(self, ticket: str, answer: str) -> DetachedStatus:
         patience = self.options.reconnect_timeout + self.options.timeout + _SLACK
-        answer, heard = "", time.monotonic()
-        while time.monotonic() - heard < patience:
-            try:
+        for __ in Attempts(patience, pace=1):
+            with contextlib.suppress(UnreachableError, CutShortError):
                 # Only a new connection shows that the node can still be reached.
                 self.link.reconnect()
-                call = Call("follow", Request(ticket=request.ticket), answer=answer)
-                progress = decode(DetachedStatus, self.link.call(call, limit=_FOLLOW_LIMIT)["progress"])
-            except (UnreachableError, CutShortError):
-                time.sleep(1)
-                continue
-            answer, heard = progress.question or answer, time.monotonic()
-            if progress.report:
-                return replace(progress.report, maintenance=staged.maintenance + progress.report.maintenance)
-            if progress.lost:
-                return self._recover(request, before, KmodError("the detached swap ended without a report"))
+                call = Call("follow", Request(ticket=ticket), answer=answer)
+                return decode(DetachedStatus, self.link.call(call, limit=_FOLLOW_LIMIT)["progress"])
         raise UnreachableError(
             f"the node has not answered for {patience} s since its detached swap began. Unconfirmed, the swap undoes "
             "itself; if the node stays away, the old driver did not bring its link back."

@@ -11,7 +11,7 @@ from ....module_utils._store.model import ANY_KERNEL, Settings
 from ....module_utils._store.state import FIRMWARE_NAMESPACE, Build
 from ..._images import Images
 from ..._models.source import Source
-from .converge import Delivery, inspect
+from .converge import Applier, inspect
 from .link import Link
 from .options import Options
 
@@ -29,4 +29,4 @@ def place_firmware(name: str, source: Source | None, options: Options, link: Lin
             firmware_folder=options.firmware_folder, set_firmware_class_path=options.set_firmware_class_path
         )
         desired = DesiredDriver(key, builds={ANY_KERNEL: Build(settings, payload, source=str(source))})
-    return Delivery(link, images, options).deliver([desired], inspection)
+    return Applier(link, images, options).apply([desired], inspection)

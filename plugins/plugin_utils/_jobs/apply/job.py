@@ -1,9 +1,9 @@
-"""The main job on one host: look, decide, deliver, and say what became of it."""
+"""The main job on one host: inspect, decide, stage, release the device, converge, and report the outcome."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ....module_utils._commands.converge import Report, unchanged
@@ -12,14 +12,16 @@ from ....module_utils._kernel.names import normalize
 from ....module_utils._observe.observed import Observed
 from ....module_utils._plan.goals import DesiredDriver
 from ....module_utils._plan.plan import has_work, maintenance_due
+from ....module_utils._store.state import name_of
 from ... import _cluster, _spec
 from ..._images import Images
 from ..._models.outcome import DriverOutcome, Outcome, RebootSafety
 from ..._models.waiting import interrupts_deferred
 from ..build import ImageBuilder
 from ..sources import TargetNode
-from .converge import Delivery, inspect
+from .converge import Applier, inspect
 from .decisions import Decider, Decision
+from .impact import Impact, impact_of, involved
 from .link import Link, UnreachableError
 from .node_agent import agent_for, pause_agent
 from .node_lookup import NodeLookup
@@ -35,70 +37,175 @@ def apply(
     link: Link,
     images: Images,
     connect: Callable[[], _cluster.Client | None],
-    release_with: Callable[[Options, NodeLookup], DeviceRelease] = DeviceRelease,
-    imposed: Sequence[DesiredDriver] | None = None,
-    *,
     image_builder: ImageBuilder,
 ) -> tuple[Outcome, Outcome | None]:
     """The outcome and, in check mode, what it would be. A failure is an outcome like any other."""
-    blank = Outcome(options.host, options.node_name or options.host, warnings=spec.warnings, spoke=spec.spoke)
-    if spec.spoke and not spec.drivers and not options.prune:
-        return blank, None
-    try:
-        inspection = inspect(link)
-    except KmodError as error:
-        unknown = tuple(DriverOutcome(driver.name, driver.namespace, "unknown") for driver in spec.drivers)
-        return failure(replace(blank, drivers=unknown), error), None
-    observed = inspection.observed
-    node_lookup = NodeLookup(connect, (blank.node_name, inspection.facts["hostname"]))
-    target_node = TargetNode(link, options, observed)
-    decider = Decider(spec, options, images, node_lookup, observed, inspection.facts, target_node, image_builder)
-    decided = decider.decide() if imposed is None else decider.impose(imposed)
-    decisions = [_explained(decision) for decision in decided]
-    blank = replace(
-        blank,
-        hostname=inspection.facts["hostname"],
-        kernel=observed.kernel,
-        architecture=observed.machine,
-        steps=tuple(target_node.steps),
-        warnings=(*spec.warnings, *target_node.warnings, *_remarks(spec, decisions, options, observed)),
-    )
-    options = replace(options, agent=agent_for(options.agent, decisions, observed))
-    device_release = release_with(options, node_lookup)
-    device_release.first_seen = observed
-    device_release.frozen = [decision.key for decision in decisions if decision.state in ("paused", "held")]
-    present = _present(spec, inspection.modules)
-    if options.paused or (node_lookup.node and node_lookup.node.paused):
-        return outcome_of(blank, decisions, pause_agent(link, options, observed), observed, present), None
-    desired_drivers = [decision.desired for decision in decisions if decision.desired]
-    if options.state != "query" and any(decision.failed for decision in decisions):
-        # Nothing that was asked for is done, but a change that was cut short does not wait for good input.
-        desired_drivers = []
-        if not observed.interrupted:
-            refused = outcome_of(blank, decisions, Report(), observed, present)
-            return with_metrics(refused, link, options, observed, observed), None
-    with interrupts_deferred() if node_lookup.node and not options.dry else contextlib.nullcontext():
+    run = NodeRun(spec, options, link, images, connect, image_builder)
+    if run.decide():
+        release = run.release
+        with run.uninterrupted():
+            with run.failing_on_error():
+                if run.is_due() and release.is_needed(run.involved()) and run.stage(release.users_leave):
+                    with run.refusing_on_error():
+                        release.stop_plugins(run.assess_impact().stops)
+                run.converge()
+            run.outcome = release.restore_labels(run.outcome)
+        run.finish()
+    return run.outcome, run.predicted
+
+
+class NodeRun:
+    """The steps of one run on one node. `apply` and a rollout's turn each call them in order, from `decide`."""
+
+    def __init__(
+        self,
+        spec: _spec.Spec,
+        options: Options,
+        link: Link,
+        images: Images,
+        connect: Callable[[], _cluster.Client | None],
+        image_builder: ImageBuilder,
+    ) -> None:
+        self._spec, self.options, self._link, self._images = spec, options, link, images
+        self._connect, self._image_builder = connect, image_builder
+        name = options.node_name or options.host
+        self.outcome = Outcome(options.host, name, warnings=spec.warnings, spoke=spec.spoke)
+        self.predicted: Outcome | None = None
+        self.first_seen: Observed | None = None  # None if the node was not read
+        self.impact = Impact()
+        self.release = DeviceRelease(options, NodeLookup(lambda: None, (name, name)))
+        self._staged: Report | None = None
+        self._report: Report | None = None
+
+    @property
+    def node_name(self) -> str:
+        """Empty unless the machine has a Node."""
+        node = self.release.node_lookup.node
+        return node.name if node else ""
+
+    @property
+    def client(self) -> _cluster.Client | None:
+        """None unless the machine has a Node."""
+        return self.release.node_lookup.client if self.node_name else None
+
+    @property
+    def rebooted(self) -> bool:
+        return self._report is not None and self._applier.rebooted
+
+    def decide(self, imposed: Sequence[DesiredDriver] | None = None) -> bool:
+        """Reads the node, and decides what each driver needs. False if that ends the run.
+
+        A rollback gives `imposed`, which takes the input's place.
+        """
+        spec, options, link, images, blank = self._spec, self.options, self._link, self._images, self.outcome
+        if spec.spoke and not spec.drivers and not options.prune:
+            return False
         try:
-            report = Delivery(link, images, options, device_release, target_node).deliver(desired_drivers, inspection)
+            self._inspection = inspection = inspect(link)
         except KmodError as error:
-            lost = _lost(
-                outcome_of(blank, decisions, Report(), observed, present), desired_drivers, error, options, observed
-            )
-            return device_release.label_again(device_release.told_in(lost, blank.steps)), None
-        after = report.observed or observed
-        present = present if after.session.boot_id == observed.session.boot_id else []
-        outcome = device_release.label_again(
-            device_release.told_in(outcome_of(blank, decisions, report, after, present), blank.steps)
+            unknown = tuple(DriverOutcome(driver.name, driver.namespace, "unknown") for driver in spec.drivers)
+            self.outcome = failure(replace(blank, drivers=unknown), error)
+            return False
+        self.first_seen = observed = inspection.observed
+        node_lookup = NodeLookup(self._connect, (blank.node_name, inspection.facts["hostname"]))
+        self._target_node = target = TargetNode(link, options, observed)
+        decider = Decider(spec, options, images, node_lookup, observed, inspection.facts, target, self._image_builder)
+        decided = decider.decide() if imposed is None else decider.impose(imposed)
+        self._decisions = decisions = [_explained(decision) for decision in decided]
+        self._undoing = imposed is not None
+        self._blank = replace(
+            blank,
+            hostname=inspection.facts["hostname"],
+            kernel=observed.kernel,
+            architecture=observed.machine,
+            steps=tuple(target.steps),
+            warnings=(*spec.warnings, *target.warnings, *_remarks(spec, decisions, options, observed)),
         )
-    if options.state == "query":
-        drivers = tuple(replace(driver, changed=False, reloaded=False) for driver in outcome.drivers)
-        warnings = (
-            *outcome.warnings,
-            *(f"the next apply will {line}" for line in report.maintenance or maintenance_due(observed)),
-        )
-        return replace(outcome, changed=False, drivers=drivers, warnings=warnings), None
-    outcome = with_metrics(outcome, link, options, observed, after, undoing=imposed is not None)
-    return outcome, predict(outcome, report) if options.check_mode else None
+        self.options = options = replace(options, agent=agent_for(options.agent, decisions, observed))
+        frozen = [decision.key for decision in decisions if decision.state in ("paused", "held")]
+        self.release = DeviceRelease(options, node_lookup, frozen)
+        if options.paused or (node_lookup.node and node_lookup.node.paused):
+            self.outcome = self._outcome(pause_agent(link, options, observed), observed)
+            return False
+        self._desired = [decision.desired for decision in decisions if decision.desired]
+        if options.state != "query" and any(decision.failed for decision in decisions):
+            # Nothing that was asked for is done, but a change that was cut short does not wait for good input.
+            self._desired = []
+            if not observed.interrupted:
+                self.outcome = with_metrics(self._outcome(Report(), observed), link, options, observed, observed)
+                return False
+        self._applier = Applier(link, images, options, target)
+        self._plannable = target.plannable(self._desired)
+        return True
+
+    def uninterrupted(self) -> contextlib.AbstractContextManager[None]:
+        """Ctrl-C must not leave a Node without its labels."""
+        return interrupts_deferred() if self.node_name and not self.options.dry else contextlib.nullcontext()
+
+    def is_due(self) -> bool:
+        return self._applier.is_due(self._plannable, self.observed)
+
+    def involved(self) -> list[str]:
+        return involved(self._plannable, self.observed, self.options.policy)
+
+    @property
+    def observed(self) -> Observed:
+        """The node as it was last seen before the change."""
+        return (self._staged and self._staged.observed) or self._inspection.observed
+
+    def stage(self, users_leave: bool) -> bool:
+        """Whether the node's checks pass. `users_leave`: a module that is in use is no reason to refuse yet."""
+        self._staged = self._applier.stage(self._plannable, self.observed, users_leave)
+        return not self._staged.errors() and self._staged.observed is not None
+
+    def assess_impact(self, plugged: Collection[str] = ()) -> Impact:
+        """Raises KmodError if the staged change must not go ahead."""
+        may_reboot = self._applier.may_reboot(self.observed)
+        self.impact = impact_of(self._plannable, self.observed, self.options.policy, may_reboot, plugged)
+        if frozen := [name_of(key) for key in self.impact.stops if key in self.release.frozen]:
+            raise KmodError(f"the change would reload {', '.join(frozen)}, which is paused or held on this node")
+        return self.impact
+
+    @contextlib.contextmanager
+    def refusing_on_error(self) -> Iterator[None]:
+        """Between `stage` and `converge`, an error drops the staged change and leaves the node as it was."""
+        try:
+            yield
+        except KmodError as error:
+            self._applier.discard_staged()
+            self._staged = replace(self._staged or Report(), results=[], error=unchanged(str(error)))
+
+    def converge(self) -> None:
+        self._report = report = self._applier.apply(self._plannable, self._inspection, self._staged)
+        report.results += self._target_node.deferred_results(self._desired)
+        self.outcome = self._outcome(report, report.observed or self._inspection.observed)
+
+    @contextlib.contextmanager
+    def failing_on_error(self) -> Iterator[None]:
+        """An error that leaves us without the node's report becomes the outcome."""
+        try:
+            yield
+        except KmodError as error:
+            before = self._inspection.observed
+            self.outcome = _lost(self._outcome(Report(), before), self._desired, error, self.options, before)
+
+    def finish(self) -> None:
+        outcome, report, before = self.outcome, self._report, self._inspection.observed
+        if report is None:
+            return
+        if self.options.state == "query":
+            drivers = tuple(replace(driver, changed=False, reloaded=False) for driver in outcome.drivers)
+            due = (f"the next apply will {line}" for line in report.maintenance or maintenance_due(before))
+            self.outcome = replace(outcome, changed=False, drivers=drivers, warnings=(*outcome.warnings, *due))
+            return
+        self.outcome = with_metrics(outcome, self._link, self.options, before, report.observed or before, self._undoing)
+        self.predicted = predict(self.outcome, report) if self.options.check_mode else None
+
+    def _outcome(self, report: Report, after: Observed) -> Outcome:
+        same_boot = after.session.boot_id == self._inspection.observed.session.boot_id
+        present = _present(self._spec, self._inspection.modules) if same_boot else []
+        outcome = outcome_of(self._blank, self._decisions, report, after, present)
+        return replace(outcome, steps=(*self._blank.steps, *self.release.steps, *report.steps()))
 
 
 def failure(outcome: Outcome, error: KmodError) -> Outcome:

@@ -15,7 +15,7 @@ from ....module_utils._plan.goals import DesiredDriver, goal_of
 from ....module_utils._plan.plan import Policy, has_work
 from ....module_utils._plan.reboot_safety import reboot_safety
 from ....module_utils._store.state import Build
-from ..._models.outcome import BuildSummary, DriverOutcome, Outcome, RebootSafety
+from ..._models.outcome import BuildSummary, DriverOutcome, DriverState, Outcome, RebootSafety
 from .decisions import Decision
 
 
@@ -35,7 +35,6 @@ def outcome_of(
         failed=bool(errors),
         message="\n".join(dict.fromkeys(errors)),
         warnings=tuple(dict.fromkeys(warnings)),
-        steps=(*blank.steps, *report.steps()),
         drivers=drivers,
         reboot=decode(RebootSafety, reboot_safety(observed)),
     )
@@ -48,7 +47,7 @@ def predict(outcome: Outcome, report: Report) -> Outcome:
     for driver in outcome.drivers:
         key = driver.key
         if driver.changed and key in done and driver.state != "unlisted":
-            state = "loaded" if driver.wanted else "absent"
+            state: DriverState = "loaded" if driver.wanted else "absent"
             loaded = key in done[key].loaded
             driver = replace(driver, state=state, ready=bool(driver.wanted), running=driver.wanted, reloaded=loaded)
         drivers.append(driver)
@@ -64,7 +63,7 @@ def _drifted(desired_drivers: Sequence[DesiredDriver], observed: Observed) -> Ca
 
     def has_drifted(some: Sequence[DesiredDriver]) -> bool:
         records = observed.state.records
-        # What is staged for other kernels is the reboot outlook's business.
+        # What is staged for other kernels is a matter of reboot safety.
         here = [replace(w, state="present", builds=records[w.key].current) if w.key in records else w for w in some]
         return has_work(here, observed, Policy())
 
@@ -80,6 +79,7 @@ def _driver(
     results = [result for result in report.results if key in result.keys]
     error = next((result.error for result in results if result.error), report.error if desired else "")
     wanted, running = _wanted(desired, observed), running_build(key, observed)
+    state: DriverState
     if key in observed.session.stuck:
         state = "reboot-needed"
     elif desired is None:
@@ -118,7 +118,7 @@ def _state(
     running: Build | None,
     observed: Observed,
     drifted: Callable[[DesiredDriver], bool],
-) -> str:
+) -> DriverState:
     if desired.key in observed.state.pending:
         return "reboot-pending"
     if wanted is None:

@@ -1,12 +1,12 @@
-"""The wishes that return a node's drivers to what they were before its turn."""
+"""The desired drivers that return a node to what it ran before its turn."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ....module_utils._observe.observed import Observed
-from ....module_utils._plan.goals import DesiredDriver
+from ....module_utils._plan.goals import Activation, DesiredDriver
 from ..._cluster.node.cordons import Mark
 from ..._models.outcome import Outcome
 
@@ -24,7 +24,7 @@ def versions(keys: Iterable[str], observed: Observed) -> dict[str, str]:
     return {key: build.version for key in keys if key in records and (build := records[key].current.get(kernel))}
 
 
-def way_back(key: str, observed: Observed, mark: Mark, activate: str) -> DesiredDriver:
+def way_back(key: str, observed: Observed, mark: Mark, activate: Activation) -> DesiredDriver:
     """`observed` is from before this run's change. `mark` is older still, if an earlier run was cut short."""
     record, now, ran = observed.state.records.get(key), fingerprints([key], observed)[key], mark.ran
     if record is None or ran.get(key) == "":
@@ -43,6 +43,10 @@ def as_previous(desired: DesiredDriver, observed: Observed) -> DesiredDriver:
     earlier = {**record.current, **record.previous}
     same = observed.kernel in record.previous and all(earlier.get(at) == build for at, build in desired.builds.items())
     return DesiredDriver(desired.key, "previous", activate=desired.activate) if same else desired
+
+
+def is_rolled_back(outcome: Outcome, keys: Collection[str]) -> bool:
+    return all(driver.state == "rolled-back" for driver in outcome.drivers if driver.key in keys)
 
 
 def after_undoing(before: Outcome, undone: Outcome, keys: Iterable[str]) -> Outcome:

@@ -1,10 +1,10 @@
-"""Freeing a device in a rollout: the Node is closed and the device's users are evicted before the plugin stops."""
+"""Draining a Node in a rollout: the Node is closed and the device's users are evicted before the plugin stops."""
 
 from __future__ import annotations
 
 import contextlib
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ....module_utils._errors import KmodError
@@ -16,7 +16,7 @@ from ..._cluster.node import cordons, devices, drain
 from ..._cluster.node.labels import driver_label
 from ..._models.outcome import Outcome
 from ..._models.waiting import attempts, check_interrupt
-from ..apply.release import DeviceRelease
+from ..apply.job import NodeRun
 from ..apply.rollback import fingerprints, versions
 from .policy import RolloutPolicy
 
@@ -25,102 +25,93 @@ _KUBELET_LAG = 30
 _LABEL_ENDINGS = ("ready", "version.ready", "device-plugin-ready", "dra-ready")
 
 
-def _eviction(pod: Object) -> str:
-    return f"evict the Pod {drain.title(pod)}"
-
-
 @dataclass
-class Draining(DeviceRelease):
-    policy: RolloutPolicy = field(default_factory=RolloutPolicy)
-    drivers: Sequence[_spec.Driver] = ()
+class Drain:
+    """For one run on one node. In check mode it only lists its steps."""
+
+    run: NodeRun
+    policy: RolloutPolicy
+    drivers: Sequence[_spec.Driver]
     before: Observed | None = None  # the node, just before the change
     closed: str = ""  # cordon or taint
     warnings: list[str] = field(default_factory=list)
     _stale: set[str] = field(default_factory=set)  # one of these resources is to vanish with the plugin
 
-    def concerns(self, keys: Sequence[str]) -> bool:
-        self.users_leave = self.node_lookup.node is not None
-        return True
-
-    def turn_of(self) -> Collection[str]:
-        return [driver.key for driver in self.drivers]
-
-    def plugged(self) -> Collection[str]:
-        return [driver.key for driver in self.drivers if self.node_lookup.node and (driver.device_plugin or driver.dra)]
-
-    def _clear(self, observed: Observed) -> None:
-        check_interrupt()
-        self.before, impact, client = observed, self.impact, self.node_lookup.client
-        if self.node_lookup.error:
-            raise self.node_lookup.error
-        if not (impact.keys and client and self.node_lookup.node):
+    def close_and_evict(self) -> None:
+        """Marks the Node for the turn. If a device is to go away, also closes the Node and evicts its users."""
+        run, impact, client, name = self.run, self.run.impact, self.run.client, self.run.node_name
+        dry, prefix = run.options.dry, run.options.label_prefix
+        if not dry:
+            check_interrupt()
+            self.before = run.observed
+            if run.release.node_lookup.error:
+                raise run.release.node_lookup.error
+        if run.release.is_skipped or not (client and (impact.stops if dry else impact.keys)):
             return
-        name = self.node_lookup.node.name
-        offered, serving = (
-            devices.allocatable(client.get(Ref("nodes", name))),
-            self._serving(drain.pods_on(client, name)),
-        )
-        bystanders = tuple(key for key in impact.keys if key not in self.turn_of())
-        fresh = cordons.Mark(ran=fingerprints(impact.keys, observed), resources=(*sorted(offered),), serving=serving)
-        fresh = replace(fresh, versions=versions(impact.keys, observed), bystanders=bystanders)
-        mark = cordons.close_node(client, name, self.policy.cordon if impact.stops else "none", fresh)
+        node, pods = client.get(Ref("nodes", name)), drain.pods_on(client, name)
+        offered = devices.allocatable(node)
+        serving = tuple(key for key in impact.keys if any(devices.is_plugin_of(pod, prefix, key) for pod in pods))
+        mark = self._foreseen_mark(node) if dry else self._close(client, offered, serving)
         if not impact.stops:
             return
-        self._note_closing(mark.closed, name)
+        self.closed = mark.closed
         uses = self._uses({*offered, *mark.resources}, (*serving, *mark.serving))
-        evictees = self._evictees(client, drain.pods_on(client, name), uses, observed)
-        self.steps += map(_eviction, evictees)
-        drain.evict_pods(client, name, evictees, self.policy.drain_timeout, self.options.tell)
-        super()._clear(observed)
-        self._stale = offered.intersection(uses.resources) if set(serving) & set(impact.stops) else set()
+        run.release.steps += [f"{mark.closed} Node {name}"] if mark.closed else []
+        evictees = self._evictees(client, pods if dry else drain.pods_on(client, name), uses)
+        run.release.steps += [f"evict the Pod {drain.title(pod)}" for pod in evictees]
+        if not dry:
+            drain.evict_pods(client, name, evictees, self.policy.drain_timeout, run.options.tell)
+            self._stale = offered.intersection(uses.resources) if set(serving) & set(impact.stops) else set()
 
-    def _foresee(self, observed: Observed) -> None:
-        client = self.node_lookup.client
-        if not (self.impact.stops and client and self.node_lookup.node):
-            return
-        name = self.node_lookup.node.name
-        node, pods = client.get(Ref("nodes", name)), drain.pods_on(client, name)
+    def await_kubelet(self) -> None:
+        """Until it has taken back the old plugin's count of devices, which would pass for the new plugin's."""
+        if self._stale and self.run.release.stopped and (client := self.run.client):
+            with contextlib.suppress(KmodError):
+                for __ in attempts(min(_KUBELET_LAG, self.policy.ready_timeout)):
+                    if self._stale - devices.allocatable(client.get(Ref("nodes", self.run.node_name))):
+                        break
+
+    def with_reopening(self, outcome: Outcome) -> Outcome:
+        steps = [f"un{self.closed} Node {self.run.node_name}"] if self.closed else []
+        return replace(outcome, steps=(*outcome.steps, *steps))
+
+    def _close(self, client: Client, offered: set[str], serving: tuple[str, ...]) -> cordons.Mark:
+        impact, observed, own = self.run.impact, self.run.observed, [driver.key for driver in self.drivers]
+        fresh = cordons.Mark(
+            ran=fingerprints(impact.keys, observed),
+            resources=tuple(sorted(offered)),
+            serving=serving,
+            versions=versions(impact.keys, observed),
+            bystanders=tuple(key for key in impact.keys if key not in own),
+        )
+        return cordons.close_node(client, self.run.node_name, self.policy.cordon if impact.stops else "none", fresh)
+
+    def _foreseen_mark(self, node: Object) -> cordons.Mark:
         mark = cordons.read_mark(node) or cordons.Mark()
         # Someone else's cordon is not ours to lift.
         idle = self.policy.cordon == "none" or (self.policy.cordon == "cordon" and node["spec"].get("unschedulable"))
-        self._note_closing(mark.closed or ("" if idle else self.policy.cordon), name)
-        uses = self._uses({*devices.allocatable(node), *mark.resources}, (*self._serving(pods), *mark.serving))
-        self.steps += map(_eviction, self._evictees(client, pods, uses, observed))
-        super()._foresee(observed)
-
-    def _serving(self, pods: Sequence[Object]) -> tuple[str, ...]:
-        prefix = self.options.label_prefix
-        return tuple(key for key in self.impact.keys if any(devices.is_plugin_of(pod, prefix, key) for pod in pods))
-
-    def _note_closing(self, how: str, name: str) -> None:
-        self.closed = how
-        self.steps += [f"{how} Node {name}"] if how else []
-
-    def reopened(self, outcome: Outcome) -> Outcome:
-        if not (self.closed and self.node_lookup.node):
-            return outcome
-        return replace(outcome, steps=(*outcome.steps, f"un{self.closed} Node {self.node_lookup.node.name}"))
+        return replace(mark, closed=mark.closed or ("" if idle else self.policy.cordon))
 
     def _uses(self, offered: set[str], serving: Sequence[str]) -> drain.Uses:
         """Nothing says which plugin offers which resource, so unless we are told, it may be any."""
-        keys, resources = self.impact.stops, set[str]()
+        keys, resources = self.run.impact.stops, set[str]()
         drivers = [driver for driver in self.drivers if driver.key in keys]
         plugged = {*serving, *(driver.key for driver in drivers if driver.device_plugin)}
         plugged -= {driver.key for driver in drivers if driver.dra}
         for key in keys:
             given = self.policy.resources_of(key)
             resources.update(given if given is not None else offered if key in plugged else ())
-        labels = [driver_label(self.options.label_prefix, key, end) for key in keys for end in _LABEL_ENDINGS]
+        labels = [driver_label(self.run.options.label_prefix, key, end) for key in keys for end in _LABEL_ENDINGS]
         return drain.Uses(resources, labels, [driver.dra.driver_name for driver in drivers if driver.dra])
 
-    def _evictees(self, client: Client, pods: list[Object], uses: drain.Uses, observed: Observed) -> list[Object]:
+    def _evictees(self, client: Client, pods: list[Object], uses: drain.Uses) -> list[Object]:
         if self.policy.evict == "none":
             return []
-        everyone = self.policy.evict == "all" or self.impact.reboot
-        at_home = observed.session.boot_id == self.options.controller_boot_id
+        everyone = self.policy.evict == "all" or self.run.impact.reboot
+        at_home = self.run.observed.session.boot_id == self.run.options.controller_boot_id
         chosen = []
         for pod in pods:
-            if devices.leaves_with_label(pod, self.options.label_prefix, self.impact.stops):
+            if devices.leaves_with_label(pod, self.run.options.label_prefix, self.run.impact.stops):
                 continue
             if drain.is_evictable(pod) and (everyone or drain.is_user(client, pod, uses)):
                 if at_home and socket.gethostname() == pod["spec"].get("hostname", pod["metadata"]["name"][:63]):
@@ -128,13 +119,3 @@ class Draining(DeviceRelease):
                 else:
                     chosen.append(pod)
         return chosen
-
-    def label_again(self, outcome: Outcome) -> Outcome:
-        """Waits first for the kubelet to take back the old plugin's count, which would pass for the new one's."""
-        client, node = self.node_lookup.client, self.node_lookup.node
-        if self._stale and client and node:
-            with contextlib.suppress(KmodError):
-                for __ in attempts(min(_KUBELET_LAG, self.policy.ready_timeout)):
-                    if self._stale - devices.allocatable(client.get(Ref("nodes", node.name))):
-                        break
-        return super().label_again(outcome)

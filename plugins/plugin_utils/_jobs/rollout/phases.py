@@ -9,14 +9,16 @@ from dataclasses import dataclass, replace
 from ....module_utils._errors import KmodError
 from ..._cluster.api.client import Ref
 from ..._cluster.node import cordons
-from ..._models.outcome import Outcome, also_failed
+from ..._models.outcome import Outcome, RolloutState, also_failed
 from ..._models.waiting import InterruptError, interrupts_deferred, is_interrupted
+from ..apply.job import NodeRun
+from ..apply.rollback import is_rolled_back
 from .board import Board, HostEntry
 from .budget import LEFT_DOWN, FileBudget, NoRoomError
 from .readiness import Readiness
 from .scheduler import Scheduler
 from .sharing import SharedBudget
-from .turn import Pass, Turn
+from .turn import Turn, not_running
 
 _IDLE = ("not-selected", "no-loader", "unlisted")
 
@@ -33,7 +35,7 @@ class Rollout:
         return self.turn.options.host
 
     @property
-    def _admission(self) -> Scheduler:
+    def _scheduler(self) -> Scheduler:
         return Scheduler(self.turn, self.budget)
 
     def survey(self, place: int) -> Outcome:
@@ -42,54 +44,58 @@ class Rollout:
         # A pull or a build can outlast the silence after which a peer stops waiting for this run.
         with self.budget.kept_alive():
             seen = self.turn.run(check_mode=True)
-        impact = seen.draining.impact if seen.draining else None
         due = seen.outcome.changed and not seen.outcome.failed
         if self.turn.options.check_mode or seen.outcome.left_alone:
             entry = HostEntry(
-                place, replace(seen.outcome, rollout=_standing(seen.outcome, due)), predicted=seen.predicted
+                place, replace(seen.outcome, rollout=_state_after_survey(seen.outcome, due)), predicted=seen.predicted
             )
             self.board.put(entry)
             return entry.outcome
-        outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome), in_turn=False), None, ""
+        outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome), in_turn=False)[0], None, ""
         notes: tuple[str, ...] = ()
         try:
             mark, out = self._unfinished(seen)
             notes = self.budget.join(due or mark is not None)
             outcome = replace(outcome, warnings=(*outcome.warnings, *notes))
-            self._admission.count_fleet()
+            self._scheduler.count_fleet()
         except KmodError as error:
             outcome = also_failed(outcome, str(error))
         self.turn.resumed = mark
         unfinished, outcome = self.turn.unfinished(), self.turn.with_others_named(outcome)
         resumes = mark is not None and bool(unfinished or not self.turn.left_for(outcome))
-        keys = tuple(dict.fromkeys((*(impact.keys if impact else ()), *unfinished)))
-        lame = _lame(seen)
+        keys = tuple(dict.fromkeys((*seen.impact.keys, *unfinished)))
+        stopped = ", ".join(driver.name for driver in not_running(seen))
         if outcome.failed or not (due or resumes):
             phase = ""
-        elif mark or (keys and (lame or out == "cordoned")):
+        elif mark or (keys and (stopped or out == "cordoned")):
             phase = "mend"
         else:
             phase = "roll" if keys else "settle"
         entry = HostEntry(
-            place, replace(outcome, rollout=_standing(outcome, bool(phase))), phase, keys, seen.node, mark
+            place,
+            replace(outcome, rollout=_state_after_survey(outcome, bool(phase))),
+            phase,
+            keys,
+            seen.node_name,
+            mark,
         )
         with self.budget.edit() as tally:
             if phase or outcome.failed or any(driver.state not in _IDLE for driver in outcome.drivers):
-                tally.fleet[self._host] = seen.node
+                tally.fleet[self._host] = seen.node_name
                 tally.has_percentage |= self.turn.policy.has_percentage
                 tally.changes = list(dict.fromkeys((*tally.changes, *_changes(outcome))))
-            if outcome.unreachable or lame:
-                tally.down[self._host] = "unreachable" if outcome.unreachable else f"{lame} is not running"
+            if outcome.unreachable or stopped:
+                tally.down[self._host] = "unreachable" if outcome.unreachable else f"{stopped} is not running"
             if outcome.failed and not outcome.unreachable:
                 tally.failed.append(self._host)
         self.board.put(replace(entry, notes=notes))
         return entry.outcome
 
-    def _unfinished(self, seen: Pass) -> tuple[cordons.Mark | None, str]:
-        client, drivers = self.turn.connect() if seen.node else None, seen.outcome.drivers
+    def _unfinished(self, seen: NodeRun) -> tuple[cordons.Mark | None, str]:
+        client, drivers = self.turn.connect() if seen.node_name else None, seen.outcome.drivers
         if client is None or (drivers and all(driver.state == "paused" for driver in drivers)):
             return None, ""
-        node = client.get(Ref("nodes", seen.node))
+        node = client.get(Ref("nodes", seen.node_name))
         return cordons.read_mark(node), cordons.why_unavailable(node)
 
     def act(self, phase: str, entry: HostEntry) -> Outcome:
@@ -108,7 +114,7 @@ class Rollout:
         """Waits for the host's turn, and takes it."""
         with interrupts_deferred():
             try:
-                canary = self._admission.await_turn(entry)
+                canary = self._scheduler.await_turn(entry)
             except KmodError as error:
                 return self._give_up(entry, error)
             if canary is None:
@@ -122,7 +128,7 @@ class Rollout:
                 if outcome is cut_short:  # as by the task's timeout. The node may be in mid-change
                     self.turn.tried, self.turn.serving = True, False
                 warnings = tuple(dict.fromkeys((*outcome.warnings, *entry.notes)))
-                outcome = replace(outcome, rollout=_result(outcome, entry), warnings=warnings)
+                outcome = replace(outcome, rollout=_state_after_turn(outcome, entry), warnings=warnings)
                 self._post(replace(entry, outcome=outcome, phase="", undo=tuple(self.turn.undo)))
                 self._end_turn(outcome, canary)
             return outcome
@@ -131,7 +137,7 @@ class Rollout:
         """If the rollout has stopped, says so of a node that it did not reach, or rolls back one that it changed."""
         if entry.undo and self.turn.policy.roll_back:
             with interrupts_deferred():
-                self._admission.await_peers()
+                self._scheduler.await_peers()
         with self.budget.edit() as tally:
             tally.check_failures(self.turn.policy)
             # A job that leaves work undone must not end as a success.
@@ -188,22 +194,21 @@ class Rollout:
                 tally.count_failure(host, turn.policy, canary and turn.tried)
 
     def _roll_back(self, entry: HostEntry, reason: str) -> Outcome:
-        if obstacle := self._admission.await_rollback(entry):
+        if obstacle := self._scheduler.await_rollback(entry):
             return replace(entry.outcome, warnings=(*entry.outcome.warnings, f"not rolled back, because {obstacle}"))
         stranded = True
         try:
             self.turn.undo = list(entry.undo)
             with self.budget.kept_alive():
                 outcome = self.turn.back(entry.outcome)
-            stranded = outcome.message != entry.outcome.message
+            stranded = self.turn.stranded
         finally:
             with self.budget.edit() as tally:
                 del tally.active[self._host]
                 tally.stranded += [self._host] if stranded else []
         if outcome.failed:
             return replace(outcome, rollout="failed")
-        keys = {desired.key for desired in entry.undo}
-        if any(driver.state != "rolled-back" for driver in outcome.drivers if driver.key in keys):
+        if not is_rolled_back(outcome, [desired.key for desired in entry.undo]):
             return replace(outcome, warnings=(*outcome.warnings, "not all of its drivers were rolled back"))
         warnings = (*outcome.warnings, f"rolled back, because the rollout stopped: {reason}")
         return replace(outcome, rollout="rolled-back", warnings=warnings)
@@ -243,15 +248,9 @@ def _in_doubt(entry: HostEntry) -> Outcome:
     return replace(entry.outcome, drivers=tuple(drivers))
 
 
-def _lame(seen: Pass) -> str:
-    """The drivers that were installed and are wanted, but do not run."""
-    had = seen.draining.first_seen.drivers() if seen.draining and seen.draining.first_seen else ()
-    return ", ".join(one.name for one in seen.outcome.drivers if one.wanted and not one.ready and one.key in had)
-
-
-def _standing(outcome: Outcome, due: bool) -> str:
+def _state_after_survey(outcome: Outcome, due: bool) -> RolloutState:
     return "failed" if outcome.failed else "waiting" if due else "unchanged"
 
 
-def _result(outcome: Outcome, entry: HostEntry) -> str:
+def _state_after_turn(outcome: Outcome, entry: HostEntry) -> RolloutState:
     return "failed" if outcome.failed else "updated" if outcome.changed or entry.mark else "unchanged"

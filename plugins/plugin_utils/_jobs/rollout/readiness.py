@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ....module_utils._errors import KmodError
 from ... import _spec
@@ -18,12 +19,20 @@ from ..._models.waiting import attempts
 from .policy import RolloutPolicy
 
 
-class OutOfServiceError(KmodError):
-    """The cluster answers, and says so."""
+@dataclass(frozen=True)
+class Lack:
+    """What keeps a Node out of service."""
 
-    def __init__(self, message: str, key: str) -> None:
+    of: Literal["node", "plugin", "device"]
+    key: str = ""  # of the driver, unless it is the Node that is not ready
+
+
+class OutOfServiceError(KmodError):
+    """The cluster answers, and shows that the Node or a device is not in service."""
+
+    def __init__(self, message: str, lack: Lack) -> None:
         super().__init__(message)
-        self.key = key  # of the driver that has no working device; empty if it is the Node that is not ready
+        self.lack = lack
 
 
 @dataclass(frozen=True)
@@ -36,35 +45,31 @@ class Readiness:
 
     def wait(self, drivers: Sequence[_spec.Driver] = (), mark: cordons.Mark | None = None, old_boot: str = "") -> None:
         """`drivers` are to serve. `old_boot` is the ID of a boot that has ended, whose status counts for nothing."""
-        problem, lack = KmodError(""), ""
-        with reporting_progress(self.say, f"Node {self.node} has been out of service", lambda: lack):
+        problem = KmodError("")
+        with reporting_progress(self.say, f"Node {self.node} has been out of service", lambda: str(problem)):
             for __ in attempts(self.policy.ready_timeout):
                 try:
-                    key, lack = self._lack(drivers, mark or cordons.Mark(), old_boot)
-                except OutageError as error:
-                    problem, lack = error, str(error)
-                    continue
-                if not lack:
-                    return
-                problem = OutOfServiceError(f"{lack} after {self.policy.ready_timeout} s", key)
-        if isinstance(problem, OutOfServiceError):
-            more = [line for driver in drivers if driver.key == problem.key for line in self._explanation(driver)]
-            raise OutOfServiceError("\n".join((str(problem), *more)), problem.key)
-        raise problem
+                    return self._check(drivers, mark or cordons.Mark(), old_boot)
+                except (OutageError, OutOfServiceError) as error:
+                    problem = error
+        if not isinstance(problem, OutOfServiceError):
+            raise problem
+        more = [line for driver in drivers if driver.key == problem.lack.key for line in self._explanation(driver)]
+        raise OutOfServiceError("\n".join((f"{problem} after {self.policy.ready_timeout} s", *more)), problem.lack)
 
-    def _lack(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> tuple[str, str]:
+    def _check(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> None:
         node = self.client.get(Ref("nodes", self.node))
         stale = old_boot and node.get("status", {}).get("nodeInfo", {}).get("bootID") == old_boot
         if stale or not cordons.is_node_ready(node):
-            return "", f"Node {self.node} is not ready"
+            raise OutOfServiceError(f"Node {self.node} is not ready", Lack("node"))
         pods = drain.pods_on(self.client, self.node) if drivers else []
         # A plugin that is gone for good has taken some of the noted resources with it.
         whole = set(mark.serving) <= {driver.key for driver in drivers}
         for driver in drivers:
-            lack = self._plugin_lack(driver, pods) or self._device_lack(driver, node, mark, whole)
-            if lack:
-                return driver.key, f"{driver.name}: {lack} on Node {self.node}"
-        return "", ""
+            if why := self._plugin_lack(driver, pods):
+                raise OutOfServiceError(f"{driver.name}: {why} on Node {self.node}", Lack("plugin", driver.key))
+            if why := self._device_lack(driver, node, mark, whole):
+                raise OutOfServiceError(f"{driver.name}: {why} on Node {self.node}", Lack("device", driver.key))
 
     def _plugin_lack(self, driver: _spec.Driver, pods: list[Object]) -> str:
         own = [pod for pod in pods if devices.is_plugin_of(pod, self.prefix, driver.key)]

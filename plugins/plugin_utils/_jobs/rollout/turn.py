@@ -7,40 +7,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....module_utils._errors import KmodError
+from ....module_utils._observe.observed import Observed
 from ....module_utils._plan.goals import DesiredDriver
 from ... import _cluster, _spec
 from ..._cluster.api.client import OutageError, Ref
 from ..._cluster.node import cordons
 from ..._images import Images
-from ..._models.outcome import Outcome, also_failed
+from ..._models.outcome import DriverOutcome, Outcome, after_labelling, also_failed
 from ..._models.waiting import attempts
-from ..apply.job import apply
+from ..apply.job import NodeRun
 from ..apply.link import Link
-from ..apply.node_lookup import NodeLookup
 from ..apply.options import Options
-from ..apply.rollback import after_undoing, way_back
+from ..apply.rollback import after_undoing, is_rolled_back, way_back
 from ..build import ImageBuilder
-from .draining import Draining
+from .draining import Drain
 from .policy import RolloutPolicy
-from .readiness import OutOfServiceError, Readiness
-
-
-@dataclass
-class Pass:
-    """One run of `apply` within a rollout."""
-
-    outcome: Outcome
-    predicted: Outcome | None
-    draining: Draining | None  # None if the node could not be read
-
-    @property
-    def node(self) -> str:
-        return self.draining.node_lookup.node.name if self.draining and self.draining.node_lookup.node else ""
-
-    @property
-    def client(self) -> _cluster.Client | None:
-        """None unless the machine has a Node."""
-        return self.draining.node_lookup.client if self.draining and self.node else None
+from .readiness import Lack, OutOfServiceError, Readiness
 
 
 @dataclass
@@ -52,11 +34,14 @@ class Turn:
     images: Images
     connect: Callable[[], _cluster.Client | None]
     image_builder: ImageBuilder
-    undo: list[DesiredDriver] = field(default_factory=list)  # of the changes that stand
+    resumed: cordons.Mark | None = None  # of an earlier run
+    # What the turn has done so far.
+    undo: list[DesiredDriver] = field(default_factory=list)  # of the changes that are still in place
     started: tuple[str, ...] = ()  # the drivers that were really loaded
     tried: bool = False  # the node itself was acted on
     serving: bool = True
-    resumed: cordons.Mark | None = None  # of an earlier run
+    stranded: bool = False  # a rollback failed, or the node did not come back into service
+    _lack: Lack | None = None  # what last kept the node out of service
 
     def __post_init__(self) -> None:
         for name in self.policy.strangers(self._keys):
@@ -67,20 +52,28 @@ class Turn:
             self.spec = replace(self.spec, drivers=drivers)
             self.options = replace(self.options, activate="reboot", reboot=True)
 
-    def run(self, imposed: Sequence[DesiredDriver] | None = None, check_mode: bool = False) -> Pass:
-        made: list[Draining] = []
-
-        def release_with(options: Options, node_lookup: NodeLookup) -> Draining:
-            made.append(Draining(options, node_lookup, policy=self.policy, drivers=self.spec.drivers))
-            return made[0]
-
+    def run(self, imposed: Sequence[DesiredDriver] | None = None, check_mode: bool = False) -> NodeRun:
+        """The steps of `apply`, with a drain before the plugins stop."""
         options = replace(self.options, check_mode=check_mode, pull_ahead=not self.options.check_mode)
-        tools = (self.link, self.images, self.connect)
-        outcome, predicted = apply(self.spec, options, *tools, release_with, imposed, image_builder=self.image_builder)
-        for draining in made:
-            outcome = replace(outcome, warnings=(*outcome.warnings, *draining.warnings))
-            outcome = draining.reopened(outcome) if check_mode else outcome
-        return Pass(outcome, predicted, made[0] if made else None)
+        self._run = run = NodeRun(self.spec, options, self.link, self.images, self.connect, self.image_builder)
+        self._drain = drain = Drain(run, self.policy, self.spec.drivers)
+        if not run.decide(imposed):
+            return run
+        plugged = [driver.key for driver in self.spec.drivers if run.node_name and (driver.device_plugin or driver.dra)]
+        with run.uninterrupted():
+            with run.failing_on_error():
+                if run.is_due() and run.stage(users_leave=bool(run.node_name)):
+                    with run.refusing_on_error():
+                        impact = run.assess_impact(plugged)
+                        drain.close_and_evict()
+                        run.release.stop_plugins(impact.stops)
+                run.converge()
+            drain.await_kubelet()
+            run.outcome = run.release.restore_labels(run.outcome, self._keys)
+        run.finish()
+        outcome = replace(run.outcome, warnings=(*run.outcome.warnings, *drain.warnings))
+        run.outcome = drain.with_reopening(outcome) if check_mode else outcome
+        return run
 
     @property
     def _keys(self) -> list[str]:
@@ -103,125 +96,121 @@ class Turn:
         )
         return replace(outcome, warnings=tuple(dict.fromkeys((*outcome.warnings, *notes))))
 
-    def announce(self, outcome: Outcome, in_turn: bool = True) -> Outcome:
-        """Labels and events."""
+    def announce(self, outcome: Outcome, in_turn: bool = True) -> tuple[Outcome, bool]:
+        """Sets the Node's labels and records events. Also says whether that worked."""
         prefix, turn_of = self.options.label_prefix, self._keys if in_turn else None
         try:
             client = self.connect()
-            synced = _cluster.sync_nodes(client, [outcome], prefix, False, turn_of) if client else []
         except KmodError as error:
-            return also_failed(outcome, f"its Node was not labelled: {error}")
-        for result in synced:
-            changed, warnings = outcome.changed or result.changed, (*outcome.warnings, *result.warnings)
-            outcome = replace(outcome, node_name=result.node_name, changed=changed, warnings=warnings)
-            outcome = also_failed(outcome, f"its Node was not labelled: {result.error}") if result.error else outcome
-        return outcome
+            return after_labelling(outcome, outcome.node_name, str(error)), False
+        if client is None:
+            return outcome, True
+        (result,) = _cluster.sync_nodes(client, [outcome], prefix, False, turn_of)
+        changed, warnings = outcome.changed or result.changed, (*outcome.warnings, *result.warnings)
+        outcome = replace(outcome, changed=changed, warnings=warnings)
+        return after_labelling(outcome, result.node_name, result.error), not result.error
 
     def forward(self) -> Outcome:
-        done = self.run()
-        self._note(done)
-        return self._conclude(done.outcome, done, self.resumed is not None)
+        run = self.run()
+        if run.first_seen:
+            self._note_changes(self._drain.before or run.first_seen)
+        return self._conclude(run.outcome, unfinished=self.resumed is not None)
 
-    def back(self, outcome: Outcome, barren: str = "") -> Outcome:
-        """`barren` is a driver that is loaded, but has no working device."""
+    def back(self, outcome: Outcome, deviceless: str = "") -> Outcome:
+        """`deviceless` is a driver that is loaded, but has no working device."""
         desired_drivers, self.undo, self.started = self.undo, [], ()
-        done = self.run(desired_drivers)
-        outcome = after_undoing(outcome, done.outcome, [desired.key for desired in desired_drivers])
-        if any(driver.key == barren and driver.state != "rolled-back" for driver in outcome.drivers):
-            return self._left_closed(self._not_ready(outcome, barren), done)
-        return self._conclude(outcome, done, unfinished=True)
+        undone = self.run(desired_drivers).outcome
+        self.stranded |= undone.failed
+        outcome = after_undoing(outcome, undone, [desired.key for desired in desired_drivers])
+        if not is_rolled_back(outcome, [deviceless]):
+            return self._left_closed(self._not_ready(outcome, deviceless))
+        return self._conclude(outcome, unfinished=True)
 
-    def _conclude(self, outcome: Outcome, done: Pass, unfinished: bool) -> Outcome:
-        self._outlast_outage(done)
-        announced = self.announce(outcome)
-        if announced.message != outcome.message:
+    def _conclude(self, outcome: Outcome, unfinished: bool) -> Outcome:
+        """Labels the Node, waits for it to be in service, and then reopens it or rolls it back."""
+        self._outlast_outage()
+        outcome, labelled = self.announce(outcome)
+        if not labelled:
             # Without its label no plugin starts, and the build is not to blame for that.
-            return self._left_closed(announced, done)
+            return self._left_closed(outcome)
         try:
-            self._await_service(done, unfinished, {one.key for one in outcome.drivers if one.state != "loaded"})
+            self._await_service(unfinished, {one.key for one in outcome.drivers if one.state != "loaded"})
         except OutOfServiceError as error:
-            drivers = tuple(
-                replace(driver, failed=True, message=str(error)) if driver.key == error.key else driver
-                for driver in announced.drivers
-            )
-            again = str(error) in announced.message
-            outcome = also_failed(
-                replace(announced, drivers=drivers), "the rollback did not help" if again else str(error)
-            )
-            if self.undo:
-                return self.back(outcome, error.key)
-            return self._left_closed(self._not_ready(outcome, error.key), done)
+            return self._out_of_service(outcome, error)
         except KmodError as error:
-            return self._left_closed(also_failed(announced, str(error)), done)
-        return self._reopen(announced, done)
+            return self._left_closed(also_failed(outcome, str(error)))
+        return self._reopen(outcome)
 
-    def _outlast_outage(self, done: Pass) -> None:
-        client = done.client
+    def _out_of_service(self, outcome: Outcome, error: OutOfServiceError) -> Outcome:
+        key, again, self._lack = error.lack.key, error.lack == self._lack, error.lack
+        drivers = (replace(one, failed=True, message=str(error)) if one.key == key else one for one in outcome.drivers)
+        outcome = replace(outcome, drivers=tuple(drivers))
+        outcome = also_failed(outcome, "the rollback did not help" if again else str(error))
+        return self.back(outcome, key) if self.undo else self._left_closed(self._not_ready(outcome, key))
+
+    def _outlast_outage(self) -> None:
+        client = self._run.client
         with contextlib.suppress(KmodError):
             for __ in attempts(self.policy.ready_timeout):
                 with contextlib.suppress(OutageError):
                     if client:
-                        client.get(Ref("nodes", done.node), metadata_only=True)
+                        client.get(Ref("nodes", self._run.node_name), metadata_only=True)
                     return
 
     def _not_ready(self, outcome: Outcome, key: str) -> Outcome:
         drivers = (replace(one, ready=False) if one.key == key else one for one in outcome.drivers)
         # What was loaded has been announced already.
         drivers = (replace(one, reloaded=False) for one in drivers)
-        return self.announce(replace(outcome, drivers=tuple(drivers)))
+        return self.announce(replace(outcome, drivers=tuple(drivers)))[0]
 
-    def _note(self, done: Pass) -> None:
-        draining = done.draining
-        if draining is None:
-            return
-        changed = [one.key for one in done.outcome.drivers if one.changed and not one.failed]
-        mark, unfinished = self.resumed or cordons.Mark(), self.unfinished()
-        settled = [
-            one.key for one in done.outcome.drivers if one.key in unfinished and one.state in ("loaded", "absent")
-        ]
-        self.tried = bool(unfinished) or any(one.changed or one.state == "unknown" for one in done.outcome.drivers)
-        self.started = tuple({*settled, *(key for key in draining.impact.keys if key in changed)})
-        before = draining.before or draining.first_seen
-        failed = {one.key for one in done.outcome.drivers if one.failed and one.state != "failed"}
-        asked = {driver.key: driver.activate for driver in self.spec.drivers}
+    def _note_changes(self, before: Observed) -> None:
+        drivers, unfinished = self._run.outcome.drivers, self.unfinished()
+        changed = [one.key for one in drivers if one.changed and not one.failed]
+        settled = [one.key for one in drivers if one.key in unfinished and one.state in ("loaded", "absent")]
+        self.tried = bool(unfinished) or any(one.changed or one.state == "unknown" for one in drivers)
+        self.started = tuple({*settled, *(key for key in self._run.impact.keys if key in changed)})
+        failed = {one.key for one in drivers if one.failed and one.state != "failed"}
+        asked, mark = {driver.key: driver.activate for driver in self.spec.drivers}, self.resumed or cordons.Mark()
         for key in dict.fromkeys((*changed, *(key for key in unfinished if key not in failed))):
-            if before:
-                self.undo.append(way_back(key, before, mark, asked.get(key) or self.options.activate))
+            self.undo.append(way_back(key, before, mark, asked.get(key) or self.options.activate))
 
-    def _await_service(self, done: Pass, unfinished: bool, behind: set[str]) -> None:
+    def _await_service(self, unfinished: bool, behind: set[str]) -> None:
         """`behind` are the drivers that do not run what the input says."""
-        draining, outcome = done.draining, done.outcome
-        if draining is None or outcome.unreachable:
-            raise KmodError("")
-        if not (unfinished or outcome.changed or draining.withdrawn):
+        run, client, before = self._run, self._run.client, self._drain.before
+        if run.first_seen is None or run.outcome.unreachable:
+            raise KmodError("")  # the outcome already says why
+        if not (unfinished or run.outcome.changed or run.release.withdrawn):
             return
-        client = done.client
-        mark = cordons.read_mark(client.get(Ref("nodes", done.node))) if client else None
-        keys = {*draining.impact.keys, *(mark.ran if mark else ())}
-        states = [one for one in outcome.drivers if one.key in keys]
-        had = draining.first_seen.drivers() if draining.first_seen else ()
+        mark = cordons.read_mark(client.get(Ref("nodes", run.node_name))) if client else None
+        keys = {*run.impact.keys, *(mark.ran if mark else ())}
+        states, stopped = [one for one in run.outcome.drivers if one.key in keys], not_running(run)
         for one in states:
-            if one.state == "reboot-needed" or (one.wanted and not one.ready and one.key in had):
+            if one.state == "reboot-needed" or one in stopped:
                 raise KmodError(f"{one.name} is not running")
         if client and mark:
             # An older version need not have had the input's plugin.
             ready = {one.key for one in states if one.ready} - behind.difference(mark.serving)
-            rebooted = draining.before.session.boot_id if draining.before and "reboot" in outcome.steps else ""
             drivers = [driver for driver in self.spec.drivers if driver.key in ready]
-            service = Readiness(client, done.node, self.options.label_prefix, self.policy, self.options.tell)
-            service.wait(drivers, mark, rebooted)
+            readiness = Readiness(client, run.node_name, self.options.label_prefix, self.policy, self.options.tell)
+            readiness.wait(drivers, mark, before.session.boot_id if before and run.rebooted else "")
 
-    def _left_closed(self, outcome: Outcome, done: Pass) -> Outcome:
-        self.serving = False
-        note = f"any cordon of ours stays on Node {done.node} until a rollout sees it back in service"
-        return also_failed(outcome, note if done.node else "")
+    def _left_closed(self, outcome: Outcome) -> Outcome:
+        self.serving, self.stranded, node = False, True, self._run.node_name
+        note = f"any cordon of ours stays on Node {node} until a rollout sees it back in service"
+        return also_failed(outcome, note if node else "")
 
-    def _reopen(self, outcome: Outcome, done: Pass) -> Outcome:
+    def _reopen(self, outcome: Outcome) -> Outcome:
         others = self.left_for(outcome)
         try:
-            if done.client:
-                cordons.reopen_node(done.client, done.node, unless=others)
+            if client := self._run.client:
+                cordons.reopen_node(client, self._run.node_name, unless=others)
         except KmodError as error:
-            return self._left_closed(also_failed(outcome, f"the cordon could not be lifted: {error}"), done)
+            return self._left_closed(also_failed(outcome, f"the cordon could not be lifted: {error}"))
         self.serving = not others
-        return self.with_others_named(done.draining.reopened(outcome) if done.draining and not others else outcome)
+        return self.with_others_named(outcome if others else self._drain.with_reopening(outcome))
+
+
+def not_running(run: NodeRun) -> list[DriverOutcome]:
+    """The drivers that were installed and are wanted, but do not run."""
+    had = run.first_seen.drivers() if run.first_seen else ()
+    return [one for one in run.outcome.drivers if one.wanted and not one.ready and one.key in had]
