@@ -26,7 +26,7 @@ from ..plugin_utils._models.declarations import arguments_of
 from ..plugin_utils._models.outcome import Outcome
 
 _INPUT = arguments_of("input", "bundle")
-_DECISIVE = (*_INPUT, "cluster", "kubeconfig", "host")  # enough to know that a host has nothing to do here
+_DECISIVE = (*_INPUT, "cluster", "kubeconfig", "host")  # these show whether a host has any work
 
 
 @dataclass
@@ -91,7 +91,7 @@ class ActionModule(OnController, Action):
         spec = self._spec(arguments, environment, cluster)
         if isinstance(spec, KmodError):
             if outcomes and all(str(spec) in outcome.message for outcome in outcomes):
-                return  # `kmod` has said it
+                return  # `kmod` has already reported this error
             raise spec
         if (cluster, settings) not in self._groups:
             self._groups[cluster, settings] = _Group(self._client(arguments, environment), settings)
@@ -127,9 +127,11 @@ class ActionModule(OnController, Action):
             "hosts": encode(results.hosts),
             "errors": errors,
         }
-        told = {warning: host for host, trouble in reversed(results.hosts.items()) for warning in trouble.warnings}
-        if told:
-            result["warnings"] = [f"{host}: {warning}" for warning, host in told.items()]
+        first_hosts = {
+            warning: host for host, trouble in reversed(results.hosts.items()) for warning in trouble.warnings
+        }
+        if first_hosts:
+            result["warnings"] = [f"{host}: {warning}" for warning, host in first_hosts.items()]
         if self.diff_mode:
             result["diff"] = results.diffs
         if errors and fail_on_error:

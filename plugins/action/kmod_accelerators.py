@@ -65,7 +65,7 @@ class ActionModule(AcceleratorAction):
         with contextlib.closing(AnsibleLink(self)) as link:
             try:
                 options = self.options_from(self.variables, self.templar)
-                run = HostRun(self.order(name, options), link, partial(self.connect, options))
+                run = HostRun(self.request(name, options), link, partial(self.connect, options))
             except KmodError as error:
                 host = host.unprepared(error) if phase == "prepare" else host.abandoned(error)
             else:
@@ -100,7 +100,7 @@ class ActionModule(AcceleratorAction):
                     place = json.dumps([[options[each] for each in _cluster.CLUSTER_OPTIONS], environment], default=str)
                     if place not in clients:
                         clients[place] = self.connect(options, environment)
-                    member = self.order(name, options), host
+                    member = self.request(name, options), host
                     groups[place, self.settings(options)].append(member)
                 except KmodError as error:
                     hosts[name] = host.abandoned(error)
@@ -144,14 +144,14 @@ class ActionModule(AcceleratorAction):
             # The hosts of a batch share one result.
             if name not in nodes and name in (result := notes.get(name) or results[_RESULT]).get("nodes", ()):
                 nodes |= plain(result["nodes"])
-                told = (decode(PluginStatus, each) for each in plain(result["plugins"]))
-                plugins |= {(each.cluster, each.module): each for each in told}
+                statuses = (decode(PluginStatus, each) for each in plain(result["plugins"]))
+                plugins |= {(each.cluster, each.module): each for each in statuses}
             if name in nodes:
                 hosts.append(decode(HostReadiness, nodes[name]))
-        standing = [each for each in plugins.values() if each.daemonset]
-        table = accelerator_table(hosts, standing)
+        deployed = [each for each in plugins.values() if each.daemonset]
+        table = accelerator_table(hosts, deployed)
         Display().display(table)
         if path:
-            write_accelerators(hosts, standing, path, self.check_mode)
+            write_accelerators(hosts, deployed, path, self.check_mode)
         summary = {"job": "accelerators", "check_mode": self.check_mode, **host_counts(hosts)}
         return {"table": table, **as_stats(summary)}

@@ -1,4 +1,4 @@
-"""The action plugin of `kmod_preflight`: one host's share of a preflight."""
+"""The action plugin of `kmod_preflight`: checks one host's drivers against future kernels."""
 
 from __future__ import annotations
 

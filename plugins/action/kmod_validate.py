@@ -54,7 +54,7 @@ class ActionModule(OnController, AcceleratorAction):
             # Manifests may be there for the accelerators alone.
             spec = self.load_spec(arguments, modules_optional=bool(problems or wanted.accelerators or wanted.mappings))
             on_spoke(spec, arguments)  # refuses a cluster that is described wrongly
-            findings = self._foresee(spec, arguments)
+            findings = self._check_run(spec, arguments)
             problems += findings.errors
         except _spec.SpecError as error:
             problems += error.problems
@@ -68,30 +68,30 @@ class ActionModule(OnController, AcceleratorAction):
         warnings = list(dict.fromkeys((*spec.warnings, *wanted.warnings, *map(str, findings.warnings))))
         return {"drivers": keys, "accelerators": titles, "problems": [], "msg": message, "warnings": warnings}
 
-    def _foresee(self, spec: _spec.Spec, arguments: dict[str, Any]) -> Findings:
+    def _check_run(self, spec: _spec.Spec, arguments: dict[str, Any]) -> Findings:
         """What a run with this host's variables would refuse."""
         findings = Findings()
         run, errors = self._run_options(findings.errors), findings.errors
         settings = BuildSettings(self.play_path("images"), keys=Keys(search=self.search, read=self.read))
-        with _noted(errors):
+        with _errors_into(errors):
             names = {name: (run[name] or "").strip() for name in ("builder", "builder_image")}
             settings = from_arguments(BuildSettings, run, run_folder=settings.run_folder, keys=settings.keys, **names)
-        with _noted(errors):
+        with _errors_into(errors):
             from_arguments(Options, run, host="", agent=None)
-        with _noted(errors):
+        with _errors_into(errors):
             _cluster.check_prefix(run["label_prefix"])
             requested_agent(run, "")
-        with _noted(errors):
+        with _errors_into(errors):
             policy_from(run["policy"])
-        with _noted(errors):
+        with _errors_into(errors):
             listed_targets(spec, given_kernels(run["kernels"]) or [])
         images = Images(bundle=self.bundle(arguments))
-        with _noted(findings.warnings):
+        with _errors_into(findings.warnings):
             images = self.images(run | {name: arguments[name] for name in BUNDLE})
             images.registries.certificates()
             access.auth_config([], images.registries.auth_file, None, self.read)
         has_cluster = "kernel_modules_hub_kubeconfig" in self.variables
-        with _noted(errors):
+        with _errors_into(errors):
             has_cluster |= settings_from(arguments, {**os.environ, **self.environment()}) is not None
         defaults = tuple(kind for kind in ("key", "cert") if self.variables.get(f"kernel_modules_signing_{kind}"))
         has_policy = bool(run["signature_policy"])
@@ -108,7 +108,7 @@ class ActionModule(OnController, AcceleratorAction):
                 with_variables(_PREFIX, known, self.variables, self.templar)
             except KmodError:
                 continue
-            with _noted(problems):
+            with _errors_into(problems):
                 given = with_variables(_PREFIX, known, self.variables, self.templar, self.sources)
                 checked = ArgumentSpecValidator(known).validate(as_meant(given, known))
                 if checked.error_messages:
@@ -124,7 +124,7 @@ class ActionModule(OnController, AcceleratorAction):
 
 
 @contextlib.contextmanager
-def _noted(problems: list[_spec.Problem]) -> Iterator[None]:
+def _errors_into(problems: list[_spec.Problem]) -> Iterator[None]:
     try:
         yield
     except KmodError as error:

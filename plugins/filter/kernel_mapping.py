@@ -107,7 +107,9 @@ def kernel_mapping(driver: object, kernel: object) -> dict[str, Any] | None:
         **{name: source.get(name) for name in ("image", "path", "dir_name", "firmware", "pull_policy")},
         "registry_tls": source.get("tls"),
         **{name: resolved["settings"][name] for name in ("replaces", "modules", "parameters")},
-        **{name: resolved[name] for name in ("in_tree", "build", "sign")},
+        "in_tree": resolved["in_tree"],
+        "build": resolved["recipe"],
+        "sign": resolved["sign"],
     }
 
 

@@ -35,7 +35,7 @@ _OPTIONS = argument_spec(FROM_VARIABLES, CLUSTER, _VARIABLES) | {name: {"type": 
 
 class AcceleratorAction(Action):
     def options_from(self, variables: Mapping[str, Any], templar: Any, **inherited: Any) -> dict[str, Any]:
-        """`inherited` serves where the role's defaults are not loaded."""
+        """`inherited` gives values for options that have no variable, as when the role's defaults are not loaded."""
         own = with_variables({"from_variables": "accelerators"}, _OPTIONS, variables, templar, self.sources)
         # A survey's blank hides the role's default, which is the variable that it follows.
         blank = [
@@ -64,7 +64,7 @@ class AcceleratorAction(Action):
             )
         return self._inputs[key]
 
-    def order(self, host: str, options: dict[str, Any]) -> AcceleratorRequest:
+    def request(self, host: str, options: dict[str, Any]) -> AcceleratorRequest:
         self.settings(options)
         return AcceleratorRequest(
             host,

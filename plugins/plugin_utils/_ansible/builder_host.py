@@ -18,7 +18,7 @@ from .._spec.schema.problems import suggestion
 from .action import Action
 from .internals import with_become
 
-_CHATTER = re.compile(r"BECOME-SUCCESS-\w+|(Shared c|C)onnection to \S+ closed\.")
+_CONNECTION_OUTPUT = re.compile(r"BECOME-SUCCESS-\w+|(Shared c|C)onnection to \S+ closed\.")
 
 
 @contextlib.contextmanager
@@ -40,20 +40,20 @@ class HostShell:
     """Only a shell and tar are needed at the other end."""
 
     def __init__(self, connection: Any) -> None:
-        self._connection, self._become = connection, connection.become
+        self._builder = connection
 
     def run(self, command: str, privileged: bool = False) -> tuple[int, str]:
-        connection, become = self._connection, self._become if privileged else None
+        connection, become = self._builder, privileged and bool(self._builder.become)
         if become:
             command = with_become(connection, command)
-        status, output, errors = connection.exec_command(f"/bin/sh -c {shlex.quote(command)}", sudoable=bool(become))
+        status, output, errors = connection.exec_command(f"/bin/sh -c {shlex.quote(command)}", sudoable=become)
         if status == 255:
             raise AnsibleError(errors.decode(errors="replace"))
         lines = (output + errors).decode(errors="replace").splitlines()
-        return status, "\n".join(line for line in lines if not _CHATTER.fullmatch(line))
+        return status, "\n".join(line for line in lines if not _CONNECTION_OUTPUT.fullmatch(line))
 
     def put(self, file: Path, remote: str) -> None:
-        self._connection.put_file(str(file), remote)
+        self._builder.put_file(str(file), remote)
 
     def get(self, remote: str, file: Path) -> None:
-        self._connection.fetch_file(remote, str(file))
+        self._builder.fetch_file(remote, str(file))

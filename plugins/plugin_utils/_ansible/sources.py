@@ -43,7 +43,7 @@ class Raw:
             return [Raw(item, self.variable, self.whole, key) for key, item in self.value.items()]
         return [Raw(item, self.variable, self.whole, self.key) for item in self.value]
 
-    def told(self, message: str) -> str:
+    def located(self, message: str) -> str:
         place = self.position or position(self.variable)
         return ": ".join(filter(None, (place and f"{place[0]}:{place[1]}", self.name, message)))
 

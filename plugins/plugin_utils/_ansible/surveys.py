@@ -13,7 +13,7 @@ from .._spec.resolve.selection import as_label
 from .._spec.schema.documents import read_documents
 from .._spec.schema.problems import Findings
 
-_SHAPES: dict[str, type] = {"dict": dict, "list": list}
+_CONTAINERS: dict[str, type] = {"dict": dict, "list": list}
 _PATHS = ("manifests",)  # one, or a list
 
 
@@ -42,22 +42,22 @@ def labels_as_text(labels: dict[str, object]) -> dict[str, str]:
 
 def _meant(name: str, value: Any, spec: Mapping[str, Any]) -> Any:
     kind = spec.get("type", "")
-    if isinstance(value, str) and (kind in _SHAPES or name in _PATHS):
-        value = _from_text(name, value, _SHAPES.get(kind, list))
+    if isinstance(value, str) and (kind in _CONTAINERS or name in _PATHS):
+        value = _from_text(name, value, _CONTAINERS.get(kind, list))
     elif isinstance(value, str) and (kind in ("bool", "int", "float") or "choices" in spec):
         value = value.strip()
     return as_meant(value, spec["options"]) if isinstance(value, dict) and "options" in spec else value
 
 
-def _from_text(name: str, text: str, shape: type) -> Any:
-    """Text of another shape stays, since Ansible also reads `a=1 b=2` and `a,b`."""
+def _from_text(name: str, text: str, container: type) -> Any:
+    """Text of another type stays, since Ansible also reads `a=1 b=2` and `a,b`."""
     findings = Findings()
     documents = read_documents(text, f"<{name}>", findings, name)
-    if findings.errors and (": " in text if shape is dict else "\n" in text.strip()):
+    if findings.errors and (": " in text if container is dict else "\n" in text.strip()):
         raise KmodError(str(findings.errors[0]))
     if documents == [] and name not in _PATHS:
-        return shape()
-    if not documents or len(documents) > 1 or not isinstance(documents[0].value, shape):
+        return container()
+    if not documents or len(documents) > 1 or not isinstance(documents[0].value, container):
         return text
     found = documents[0]
     return {key: found.child(key).written for key in found.value} if name == "node_labels" else found.value

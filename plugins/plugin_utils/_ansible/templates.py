@@ -68,7 +68,7 @@ class References:
             return 1
         if id(value) not in self._sizes:
             if depth > MOST_DEPTH:
-                raise KmodError(variable.told(TOO_DEEP))
+                raise KmodError(variable.located(TOO_DEEP))
             if isinstance(value, str):
                 words = (word for word in words_in(value) if word in self._names and word not in within)
                 others = list(map(self._variable, words))
@@ -78,7 +78,7 @@ class References:
                 items = value.values() if isinstance(value, dict) else value
                 size = 1 + sum(self._size(item, variable, depth + 1, within) for item in items)
             if size > MOST_VALUES:
-                raise KmodError(variable.told(TOO_MANY))
+                raise KmodError(variable.located(TOO_MANY))
             self._sizes[id(value)] = size
         return self._sizes[id(value)]
 

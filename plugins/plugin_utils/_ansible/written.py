@@ -78,7 +78,7 @@ class _Origins:
         same = [leaf for leaf in same if leaf.value == number]
         spellings = {text for leaf in same for text in self._sources.spellings(leaf)}
         if len(spellings) > 1:
-            Display().warning(same[0].told("this number is typed in several ways; put it in quotes"))
+            Display().warning(same[0].located("this number is typed in several ways; put it in quotes"))
         return spellings.pop() if len(spellings) == 1 else str(number)
 
     def _check_inserted(self, text: str) -> None:
@@ -87,7 +87,7 @@ class _Origins:
             if _is_number(leaf.value) and _holds(text, str(leaf.value)):
                 spellings = self._sources.spellings(leaf)
                 if spellings and not any(_holds(text, spelling) for spelling in spellings):
-                    message = leaf.told(
+                    message = leaf.located(
                         "YAML reads it as a number, which a template spells otherwise; put it in quotes"
                     )
                     if isinstance(leaf.value, float):

@@ -12,10 +12,10 @@ from ...module_utils._codec import fingerprint
 from ...module_utils._errors import KmodError
 from .._cluster import is_blank
 from .._cluster.api.names import is_subdomain
-from .._cluster.coordination import leases
+from .._models.declarations import SLICES, default_of
 
 VARIABLES = (
-    *("kernel_modules_slice_of", "kernel_modules_lease_namespace", "kernel_modules_lease_duration"),
+    *(f"kernel_modules_{name}" for name in SLICES),
     "kernel_modules_hosts",
     *("awx_job_id", "awx_job_template_name", "awx_workflow_job_id", "awx_workflow_job_name"),
 )
@@ -29,8 +29,8 @@ class Slicing:
     of: str = ""  # the name that all slices share; empty if the run is whole
     hosts: str = ""  # a fingerprint of this run's
     title: str = ""
-    namespace: str = "default"
-    duration: int = leases.DURATION
+    namespace: str = default_of("lease_namespace")
+    duration: int = default_of("lease_duration")
     narrowed: bool = False  # the slices together are known to leave hosts out, so the cluster overstates them
     lock: Path | None = None  # at which this run's own hosts take turns, if they do not go in batches
 

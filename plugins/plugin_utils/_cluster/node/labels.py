@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from ....module_utils._errors import KmodError
 from ....module_utils._kubelet.label_words import is_label_word
+from ..._models.declarations import default_of
 from ..._models.outcome import DriverOutcome
 from ..api.client import Object
 from ..api.names import LABEL_WORD_RULE, is_subdomain
 from .cordons import read_mark
 
-DEFAULT_LABEL_PREFIX = "kmm.node.kubernetes.io"
+DEFAULT_LABEL_PREFIX: str = default_of("label_prefix")
 
 
 def check_prefix(prefix: str) -> str:

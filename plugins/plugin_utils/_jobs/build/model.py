@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ....module_utils._errors import KmodError
+from ..._models.declarations import default_of
 from ..._models.progress import Say, silent
 from ..._models.source import Source
 from .signing import Keys
@@ -70,11 +71,11 @@ class Shell(Protocol):
 class BuildSettings:
     run_folder: Path  # shared by the forks of one run, and by no other
     dry: bool = False
-    managed: bool = False
+    managed: bool = default_of("managed")
     builder: str = CONTROLLER  # or CLUSTER, or a host's name
     builder_image: str = ""
-    build_keep: int = 0
-    build_timeout: int = 3600
+    build_keep: int = default_of("build_keep")
+    build_timeout: int = default_of("build_timeout")
     keys: Keys = field(default_factory=Keys)
     shell_on: Callable[[str], AbstractContextManager[Shell]] | None = None
     say: Say = silent

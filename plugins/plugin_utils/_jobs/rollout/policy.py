@@ -8,26 +8,23 @@ from typing import Any
 
 from ....module_utils._errors import KmodError
 from ....module_utils._store.state import name_of
+from ..._models.declarations import ROLLOUT, default_of
 
-_CHOICES = {
-    "strategy": ("in_place", "recreate"),
-    "evict": ("users", "all", "none"),
-    "cordon": ("cordon", "taint", "none"),
-}
+_CHOICES = {name.removeprefix("rollout_"): option.choices for name, option in ROLLOUT.items() if option.choices}
 _RESOURCE = re.compile(r"[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*")
 
 
 @dataclass(frozen=True)
 class RolloutPolicy:
-    canaries: int = 1
-    max_unavailable: str = "1"
-    max_failures: str = "0"
-    roll_back: bool = False
-    strategy: str = "in_place"
-    evict: str = "users"
-    cordon: str = "cordon"
-    drain_timeout: int = 300
-    ready_timeout: int = 300
+    canaries: int = default_of("rollout_canaries")
+    max_unavailable: str = str(default_of("rollout_max_unavailable"))
+    max_failures: str = str(default_of("rollout_max_failures"))
+    roll_back: bool = default_of("rollout_roll_back")
+    strategy: str = default_of("rollout_strategy")
+    evict: str = default_of("rollout_evict")
+    cordon: str = default_of("rollout_cordon")
+    drain_timeout: int = default_of("rollout_drain_timeout")
+    ready_timeout: int = default_of("rollout_ready_timeout")
     resources: dict[str, Any] = field(default_factory=dict)  # by a driver's name or key: one name or a list
 
     def __post_init__(self) -> None:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from ....module_utils._errors import KmodError
 from ... import _cluster
+from ..._models.declarations import default_of
 from ..._models.outcome import DriverOutcome, Outcome
 from ..._spec import Driver
 
-DEFAULT_TIMEOUT = 120
+DEFAULT_TIMEOUT: int = default_of("timeout", "device_plugins")
 
 
 @dataclass(frozen=True)
