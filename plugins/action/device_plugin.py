@@ -127,11 +127,9 @@ class ActionModule(OnController, Action):
             "hosts": encode(results.hosts),
             "errors": errors,
         }
-        first_hosts = {
-            warning: host for host, trouble in reversed(results.hosts.items()) for warning in trouble.warnings
-        }
-        if first_hosts:
-            result["warnings"] = [f"{host}: {warning}" for warning, host in first_hosts.items()]
+        warned = {warning: host for host, trouble in reversed(results.hosts.items()) for warning in trouble.warnings}
+        if warned:
+            result["warnings"] = [f"{host}: {warning}" for warning, host in warned.items()]
         if self.diff_mode:
             result["diff"] = results.diffs
         if errors and fail_on_error:

@@ -14,7 +14,6 @@ from . import fpga, sgx
 from .policies import GROUP
 from .webhooks import certificate, webhook_objects
 
-WAYS = ("auto", "policy", "webhook", "none")
 KINDS = ("sgx", "fpga")
 
 
