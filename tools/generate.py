@@ -16,12 +16,13 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.read.native i
 ROOT = Path(__file__).resolve().parents[1]
 MAIN: Role = "kernel_modules"
 NOTICE = "`make generate` writes this from plugins/plugin_utils/_models/declarations.py."
-BEGIN, END = "Begin of what `make generate` writes.", "End of what `make generate` writes."
+BEGIN, END = "Start of what `make generate` writes.", "End of what `make generate` writes."
 WIDTH = 120
 # In the other roles only the action checks a choice, after it has stripped white space.
 SPECS_WITH_CHOICES = (MAIN, "device_plugins")
 # Forms and templates give text for any type.
 JSON_TYPES = {"bool": ["boolean", "integer"], "int": ["number"], "float": ["number"], "dict": ["object"]}
+BLANKS: dict[str, Any] = {"dict": {}, "list": []}
 TEMPLATE = {"type": "string", "pattern": r"\{[{%]"}
 
 
@@ -52,11 +53,11 @@ def variables_of(role: Role) -> dict[str, Option]:
 
 
 def default_in(role: Role, option: Option) -> Any:
-    blank = {"dict": {}, "list": []}.get(option.type, "")
+    blank = BLANKS.get(option.type, "")
     value = next(one for one in (option.role_default, option.default, blank) if one is not None)
     if role == MAIN or MAIN not in (option.roles or ()):
         return value
-    fallback = value.strip("{} ") if is_template(value) else json.dumps(value).replace('"', "'")
+    fallback = str(value).strip("{} ") if is_template(value) else json.dumps(value).replace('"', "'")
     return f"{{{{ {MAIN}_{option.variable} | default({fallback}) }}}}"
 
 
@@ -124,7 +125,7 @@ def documented(options: Mapping[str, Option], in_environment: bool, parent: str 
 
 def schema() -> dict[str, Any]:
     """The parser of the input describes the drivers' own fields."""
-    whole = json_schema()
+    whole: dict[str, Any] = json_schema()
     for role in declarations.ROLES:
         for option in declarations.options_of(role).values():
             entry: dict[str, Any] = {"description": as_markdown(description_in(role, option))}

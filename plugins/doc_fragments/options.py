@@ -6,11 +6,12 @@ class ModuleDocFragment:
 options:
   manifests:
     description: >-
-      Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://), C(cluster://NAMESPACE)
-      and C(cluster://NAMESPACE/NAME) read Modules from the cluster.
+      Files or folders of KMM manifests on the controller, as one path or a list. A relative path is looked for beside
+      the playbook, then in the working directory. C(cluster://), C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME)
+      read Modules from the cluster.
     type: raw
   drivers:
-    description: Drivers in the native form.
+    description: Drivers in the native form, which C(docs/input.md) describes.
     type: raw
   overrides:
     description: Native-only settings for KMM Modules, such as C(health_check), by Module name.
@@ -230,7 +231,9 @@ options:
     type: float
     default: 30
   kubeconfig:
-    description: A kubeconfig's path on the controller, or its content as a dict. Falls back to E(K8S_AUTH_KUBECONFIG).
+    description: >-
+      A kubeconfig's path on the controller, or its content as a dict. A relative path is looked for beside the
+      playbook, then in the working directory. Falls back to E(K8S_AUTH_KUBECONFIG).
     type: raw
   context:
     description: The kubeconfig's context, if not its current one. Falls back to E(K8S_AUTH_CONTEXT).

@@ -41,7 +41,7 @@ class ActionModule(internals.AnsibleAction):
             "untemplated": self.untemplated_argument("given"),
             "templated": [self.templar.template(own["mine"]), templar.template(other["mine"])],
             "loaded": self.loaded_files()[str(self.playbook_folder() / "extra.yml")],
-            "decrypted": self.decrypt((self.playbook_folder() / "vaulted").read_text().strip()).decode(),
+            "decrypted": self.decrypt((self.playbook_folder() / "vaulted").read_bytes().strip()).decode(),
             "trusted": [internals.is_trusted(own[name]) for name in ("mine", "raw")],
             "vaulted": [internals.is_vaulted_value(own[name]) for name in ("text", "hidden")],
             "position": internals.position(own["text"])[:2],

@@ -110,7 +110,7 @@ class AnsibleAction(ActionBase):
         """The content of the files that Ansible has read and kept, by name."""
         return self._loader._FILE_CACHE  # type: ignore[no-any-return]
 
-    def decrypt(self, vaulted: str) -> bytes:
+    def decrypt(self, vaulted: bytes) -> bytes:
         return bytes(self._loader._vault.decrypt(vaulted))
 
     def is_local(self) -> bool:

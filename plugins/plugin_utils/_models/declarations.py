@@ -23,12 +23,15 @@ INPUT = group(
     "input.md",
     manifests=Option(
         "raw",
-        "Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://), "
-        "C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME) read Modules from the cluster.",
+        "Files or folders of KMM manifests on the controller, as one path or a list. A relative path is looked for "
+        "beside the playbook, then in the working directory. C(cluster://), C(cluster://NAMESPACE) and "
+        "C(cluster://NAMESPACE/NAME) read Modules from the cluster.",
         roles=ROLES,
         role_default=[],
     ),
-    drivers=Option("raw", "Drivers in the native form.", variable="list", role_default=[]),
+    drivers=Option(
+        "raw", "Drivers in the native form, which C(docs/input.md) describes.", variable="list", role_default=[]
+    ),
     overrides=Option(
         "raw", "Native-only settings for KMM Modules, such as C(health_check), by Module name.", role_default={}
     ),
@@ -268,7 +271,12 @@ CLUSTER = group(
         30,
         roles=ROLES,
     ),
-    kubeconfig=Option("raw", "A kubeconfig's path on the controller, or its content as a dict.", roles=ROLES),
+    kubeconfig=Option(
+        "raw",
+        "A kubeconfig's path on the controller, or its content as a dict. A relative path is looked for beside the "
+        "playbook, then in the working directory.",
+        roles=ROLES,
+    ),
     context=Option("str", "The kubeconfig's context, if not its current one.", roles=ROLES),
     host=Option("str", "The API server's URL."),
     api_key=Option("str", "A bearer token. It replaces the kubeconfig's or the Pod's identity.", no_log=True),

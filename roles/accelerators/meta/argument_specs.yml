@@ -10,11 +10,12 @@ argument_specs:
         not given.
     author: baremetal.kmod contributors
     options:
-      # Begin of what `make generate` writes.
+      # Start of what `make generate` writes.
       accelerators_manifests:
         description: >-
-          Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://),
-          C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME) read Modules from the cluster.
+          Files or folders of KMM manifests on the controller, as one path or a list. A relative path is looked for
+          beside the playbook, then in the working directory. C(cluster://), C(cluster://NAMESPACE) and
+          C(cluster://NAMESPACE/NAME) read Modules from the cluster.
         type: raw
       accelerators_node_name:
         description: The host's Node in the cluster. By default it is the host's name in the inventory.
@@ -41,7 +42,9 @@ argument_specs:
         description: Seconds for which a request is retried after a conflict, throttling, a server error or no answer.
         type: raw
       accelerators_kubeconfig:
-        description: A kubeconfig's path on the controller, or its content as a dict.
+        description: >-
+          A kubeconfig's path on the controller, or its content as a dict. A relative path is looked for beside the
+          playbook, then in the working directory.
         type: raw
       accelerators_context:
         description: The kubeconfig's context, if not its current one.

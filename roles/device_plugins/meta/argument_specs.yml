@@ -10,14 +10,15 @@ argument_specs:
       - Where a variable has no default here, it follows the one of the same name in the kernel_modules role.
     author: baremetal.kmod contributors
     options:
-      # Begin of what `make generate` writes.
+      # Start of what `make generate` writes.
       device_plugins_manifests:
         description: >-
-          Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://),
-          C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME) read Modules from the cluster.
+          Files or folders of KMM manifests on the controller, as one path or a list. A relative path is looked for
+          beside the playbook, then in the working directory. C(cluster://), C(cluster://NAMESPACE) and
+          C(cluster://NAMESPACE/NAME) read Modules from the cluster.
         type: raw
       device_plugins_list:
-        description: Drivers in the native form.
+        description: Drivers in the native form, which C(docs/input.md) describes.
         type: raw
       device_plugins_overrides:
         description: Native-only settings for KMM Modules, such as C(health_check), by Module name.
@@ -51,7 +52,9 @@ argument_specs:
         description: Seconds for which a request is retried after a conflict, throttling, a server error or no answer.
         type: raw
       device_plugins_kubeconfig:
-        description: A kubeconfig's path on the controller, or its content as a dict.
+        description: >-
+          A kubeconfig's path on the controller, or its content as a dict. A relative path is looked for beside the
+          playbook, then in the working directory.
         type: raw
       device_plugins_context:
         description: The kubeconfig's context, if not its current one.

@@ -1,6 +1,6 @@
 ---
 _device_plugins_options:
-  # Begin of what `make generate` writes.
+  # Start of what `make generate` writes.
   manifests: "{{ device_plugins_manifests }}"
   drivers: "{{ device_plugins_list }}"
   overrides: "{{ device_plugins_overrides }}"

@@ -8,14 +8,15 @@ argument_specs:
       - Needs root on the node. Each host's outcome is left in C(kernel_modules_result.node).
     author: baremetal.kmod contributors
     options: &options
-      # Begin of what `make generate` writes.
+      # Start of what `make generate` writes.
       kernel_modules_manifests:
         description: >-
-          Files or folders of KMM manifests on the controller, as one path or a list. C(cluster://),
-          C(cluster://NAMESPACE) and C(cluster://NAMESPACE/NAME) read Modules from the cluster.
+          Files or folders of KMM manifests on the controller, as one path or a list. A relative path is looked for
+          beside the playbook, then in the working directory. C(cluster://), C(cluster://NAMESPACE) and
+          C(cluster://NAMESPACE/NAME) read Modules from the cluster.
         type: raw
       kernel_modules_list:
-        description: Drivers in the native form.
+        description: Drivers in the native form, which C(docs/input.md) describes.
         type: raw
       kernel_modules_overrides:
         description: Native-only settings for KMM Modules, such as C(health_check), by Module name.
@@ -175,7 +176,9 @@ argument_specs:
         type: raw
         default: 30
       kernel_modules_kubeconfig:
-        description: A kubeconfig's path on the controller, or its content as a dict.
+        description: >-
+          A kubeconfig's path on the controller, or its content as a dict. A relative path is looked for beside the
+          playbook, then in the working directory.
         type: raw
       kernel_modules_context:
         description: The kubeconfig's context, if not its current one.
