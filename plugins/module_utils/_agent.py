@@ -5,7 +5,7 @@ that the runtime holds, `cli` included.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Dict, Optional, Sequence
+from typing import TYPE_CHECKING, Any, Dict, Literal, Optional, Sequence
 
 from ._checks.ignored_settings import warnings_of
 from ._checks.installed_kernels import describe_kernels
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Call:
-    operation: str  # inspect, kernels, pull, devices, converge, follow, metrics or tell-agent
+    operation: Literal["inspect", "kernels", "pull", "devices", "converge", "follow", "metrics", "tell-agent"]
     request: Request = Request()
     timeout: int = DEFAULT_TIMEOUT
     answer: str = ""

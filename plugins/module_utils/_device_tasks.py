@@ -1,4 +1,4 @@
-"""The options of `sriov` and `work_queues` as wishes, and what became of one as a task's result."""
+"""The options of `sriov` and `work_queues` as desired devices, and what became of one as a task's result."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ Options = Mapping[str, Any]
 
 
 def carry_out(
-    make_wish: Callable[[Node, Options], DesiredDevice], options: Options, check_mode: bool, diff: bool
+    make_desired: Callable[[Node, Options], DesiredDevice], options: Options, check_mode: bool, diff: bool
 ) -> dict[str, Any]:
     """It has `msg` if the task has failed."""
     try:
         node = privileged_node(changing=not check_mode)
-        desired = make_wish(node, options)
+        desired = make_desired(node, options)
         done = prepare_devices(node, Preparation((desired,)), check_mode)
     except KmodError as error:
         return {"msg": unchanged(str(error)), "steps": [], "warnings": []}
@@ -37,7 +37,7 @@ def carry_out(
     return {**result, "devices": [_describe(node, address, desired) for address in done.addresses.get(desired.key, ())]}
 
 
-def sriov_wish(__: Node, options: Options) -> DesiredDevice:
+def desired_sriov(__: Node, options: Options) -> DesiredDevice:
     device, vfs = spelled(options["device"]), str(options["vfs"] or "").strip().lower()
     if not re.fullmatch(r"|max|[0-9]{1,9}", vfs):
         raise KmodError(f"{device}: vfs: must be a number or max, not {vfs[:80]}")
@@ -46,7 +46,7 @@ def sriov_wish(__: Node, options: Options) -> DesiredDevice:
     return DesiredDevice("sriov", device, options["state"], options["if_present"], sriov=body)
 
 
-def work_queues_wish(node: Node, options: Options) -> DesiredDevice:
+def desired_work_queues(node: Node, options: Options) -> DesiredDevice:
     family, devices = (
         options["family"],
         tuple(sorted({spelled(one) for one in options["devices"] or () if one.strip()})),

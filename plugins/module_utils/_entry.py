@@ -14,7 +14,7 @@ def respond(text: str, check_mode: bool) -> Dict[str, str]:
         node = privileged_node(given["timeout"], changing=given["operation"] in CHANGING and not check_mode)
         if given["operation"] == "inspect":
             return {"answer": json.dumps(inspection(node))}
-        from ._agent import Call, serve  # a third of the node's code, which most runs never need
+        from ._agent import Call, serve  # most of the node's code, which an inspection need not compile
 
         return {"answer": json.dumps(serve(node, decode(Call, given), check_mode))}
     except KmodError as error:

@@ -5,13 +5,13 @@ Python compiles each file that a module imports at every execution, so keep this
 
 import os
 import signal
-import time
 from typing import Any, Dict, Tuple
 
 from ._checks.ignored_settings import warnings_of
 from ._codec import encode
 from ._devices.facts import gather_facts
 from ._errors import KmodError
+from ._kernel.deadline import Deadline
 from ._kernel.loaded import loaded_names
 from ._kernel.node import DEFAULT_TIMEOUT, ROOT_VARIABLE, Node, this_node
 from ._observe.observed import Observed, observe
@@ -54,10 +54,8 @@ def inspect(node: Node) -> Tuple[Observed, Dict[str, Any]]:
 
 
 def await_boot(node: Node) -> None:
-    """sshd starts before the second boot unit has judged the drivers."""
-    deadline = time.monotonic() + _BOOT_PATIENCE
-    while node.exists(layout.BOOTING) and time.monotonic() < deadline:
-        unit = node.ask("systemctl", "show", "--property=Job", "--value", "baremetal-kmod-check.service")
-        if not unit.strip():
+    """sshd starts before the second boot unit has checked the drivers."""
+    job = ("systemctl", "show", "--property=Job", "--value", "baremetal-kmod-check.service")
+    for __ in Deadline(_BOOT_PATIENCE).poll(1):
+        if not node.exists(layout.BOOTING) or not node.ask(*job).strip():
             return
-        time.sleep(1)

@@ -66,7 +66,7 @@ devices:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._device_tasks import carry_out, sriov_wish
+from ..module_utils._device_tasks import carry_out, desired_sriov
 
 ARGUMENTS = {
     "device": {"type": "str", "required": True},
@@ -79,7 +79,7 @@ ARGUMENTS = {
 
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    result = carry_out(sriov_wish, module.params, module.check_mode, module._diff)
+    result = carry_out(desired_sriov, module.params, module.check_mode, module._diff)
     for warning in result.pop("warnings"):
         module.warn(warning)
     (module.fail_json if "msg" in result else module.exit_json)(**result)

@@ -82,7 +82,7 @@ devices:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._device_tasks import carry_out, work_queues_wish
+from ..module_utils._device_tasks import carry_out, desired_work_queues
 
 ARGUMENTS = {
     "family": {"type": "str", "choices": ["dsa", "iaa"], "required": True},
@@ -97,7 +97,7 @@ ARGUMENTS = {
 
 def main() -> None:
     module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    result = carry_out(work_queues_wish, module.params, module.check_mode, module._diff)
+    result = carry_out(desired_work_queues, module.params, module.check_mode, module._diff)
     for warning in result.pop("warnings"):
         module.warn(warning)
     (module.fail_json if "msg" in result else module.exit_json)(**result)

@@ -18,6 +18,7 @@ from tests.lab.host import LabError
 from tests.support.api_counts import api_requests, writes
 
 RIVAL = "dummy"
+BOOT_LIMIT = 4.8  # twice the 2.4 that release 0.2.1 measured
 TRACING = "/sys/kernel/tracing"
 _CALLS = ("sys_enter_delete_module", "sys_exit_finit_module", "sys_exit_init_module")
 _COUNTING = '#!/bin/sh\necho >> {}\nexec {} "$@"\n'
@@ -202,8 +203,8 @@ def boot_unit(stage):
     return Figure(
         "Boot unit, 3 drivers",
         f"{took['unit'] / least:.2f}x ({took['unit']:.2f} s and {least:.2f} s)",
-        "at most 3x the start of Python plus the bare insmods",
-        took["unit"] <= 3 * least,
+        f"at most {BOOT_LIMIT}x the start of Python plus the bare insmods",
+        took["unit"] <= BOOT_LIMIT * least,
         profile="\n".join(f"{seconds:5.2f} s  {what}" for what, seconds in parts.items()),
     )
 

@@ -12,15 +12,8 @@ from tests.lab import drivers
 HOME = "/srv/direct"
 _SERVE = """
 import json, sys
-from module_utils._agent import Call, serve
-from module_utils._inspection import privileged_node
-from module_utils._codec import decode
-from module_utils._errors import KmodError
-call = decode(Call, json.load(open(sys.argv[1])))
-try:
-    print(json.dumps(serve(privileged_node(call.timeout), call, sys.argv[2] == "True")))
-except KmodError as error:
-    print(json.dumps({"refusal": str(error)}))
+from module_utils._entry import respond
+print(json.dumps(respond(open(sys.argv[1]).read(), sys.argv[2] == "True")))
 """
 
 
@@ -55,7 +48,7 @@ class GuestLink:
         answer = json.loads(ended.stdout)
         if "refusal" in answer:
             raise KmodError(answer["refusal"])
-        return answer
+        return json.loads(answer["answer"])
 
     def send(self, file):
         self.guest.put(file, f"{HOME}/payload")

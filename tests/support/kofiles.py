@@ -3,7 +3,7 @@
 import hashlib
 import struct
 
-from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.kofile import ARCHITECTURES
+from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.architectures import ARCHITECTURES
 
 PROGBITS, SYMTAB, STRTAB, NOTE = 1, 2, 3, 7
 GLOBAL, WEAK = 0x10, 0x20
@@ -39,7 +39,7 @@ def make_ko(
     sections=None,
 ):
     """`versions` and `exports` map symbols to CRCs (an export's may be None). `info` is a dict or `key=value` list."""
-    machine, bits, order = ARCHITECTURES[architecture]
+    machine, bits, order = ARCHITECTURES[architecture].elf
     modinfo = [
         f"name={name.replace('-', '_')}",
         f"vermagic={kernel + ' SMP preempt mod_unload modversions ' if vermagic is None else vermagic}",

@@ -46,8 +46,8 @@ class Boot:
         node = self.node
         store.make_folders(node, layout.RUN)
         files.write(node, layout.BOOTING, files.FileContent.of_text(""))
-        for chore in (self._mend, self._blame_last_boot, lambda: selinux.label_objects(node)):
-            self._despite_errors(chore)
+        for action in (self._recover, self._blame_last_boot, lambda: selinux.label_objects(node)):
+            self._despite_errors(action)
         udev.settle(node)  # with a separate /var its coldplug has begun, and may be loading an in-tree driver
         observed = observe_at_rest(node)
         if self._trust_initramfs(observed):
@@ -64,7 +64,7 @@ class Boot:
 
     def check(self) -> None:
         try:
-            self._despite_errors(self._mend)
+            self._despite_errors(self._recover)
             for point in transaction.unmounted(self.node):
                 self._complain(f"an interrupted change has files in {point}, which is not mounted")
             # First, since a health check may look for VFs; and again, since post_load or an older build may help.
@@ -95,9 +95,9 @@ class Boot:
         self.lines += done
         return problems
 
-    def _despite_errors(self, chore: Callable[[], None]) -> None:
+    def _despite_errors(self, action: Callable[[], None]) -> None:
         try:
-            chore()
+            action()
         except (KmodError, OSError) as error:
             self._complain(explain(error))
 
@@ -116,7 +116,7 @@ class Boot:
         tree = InTree(self.node, self.node.kernel)
         return bool(tree.dependencies(names) or tree.built_in(names))
 
-    def _mend(self) -> None:
+    def _recover(self) -> None:
         self.lines += maintenance.recover(self.node)
 
     def _complain(self, line: str) -> None:

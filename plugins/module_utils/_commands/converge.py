@@ -1,4 +1,4 @@
-"""One run on a node: mend, stage, check everything, and then one transaction for each group of drivers."""
+"""One run on a node: recover, stage, check everything, and then one transaction for each group of drivers."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Dict, List, Optional, Sequence, Tuple
@@ -13,6 +13,7 @@ from .._plan.goals import DesiredDriver, builds_in, goal_of, is_stored, resolved
 from .._plan.plan import Change, Policy, grouped_goals, maintenance_due, needs_boot_unit, plan, wants_boot_unit
 from .._store import layout, selinux, store
 from .._store.lock import locked
+from .._store.metrics_file import FailureKind
 from .._store.model import ANY_KERNEL
 from .._store.state import is_driver, name_of
 from .._systemd import agent_units, boot_units, runtime
@@ -81,22 +82,20 @@ def converge(node: Node, request: Request, check_mode: bool = False, apart: bool
             run.all(apart)
         except (KmodError, OSError) as error:
             run.report.error = unchanged(explain(error))
-        # No record refers to staged objects yet, so tidying would collect them.
+        # No record refers to staged objects yet, so cleaning up would delete them.
         staged = run.report.must_detach or (request.stage_only and not run.report.errors())
         if not check_mode and not staged:
             try:
                 maintenance.clean_up(node)
             except OSError as error:
-                run.report.warnings.append(f"could not tidy the store: {explain(error)}")
-            run.report.warnings += metrics.refresh(node, run.verdicts())
+                run.report.warnings.append(f"could not clean up the store: {explain(error)}")
+            run.report.warnings += metrics.refresh(node, run.failures())
         run.report.observed = observe(node, builds_in(request.desired_drivers))
     return run.report
 
 
 def unchanged(message: str) -> str:
-    """Says what became of the node, between the cause and the remedy."""
-    if "Nothing was changed" in message:
-        return message
+    """Adds "Nothing was changed" between the cause and the remedy. The code that raised the error does not say it."""
     cause, __, remedy = message.partition(". ")
     return f"{cause.rstrip('.')}. Nothing was changed. {remedy}".rstrip()
 
@@ -141,7 +140,7 @@ class _Convergence:
         except (KmodError, OSError) as error:
             report.error = f"cannot set the node agent up: {explain(error)}"
 
-    def verdicts(self) -> Dict[str, str]:
+    def failures(self) -> Dict[str, FailureKind]:
         asked_for = {desired.key for desired in self.desired_drivers if is_driver(desired.key)}
         return {
             key: "rolled-back" if result.disturbed else "failed" if result.error else ""

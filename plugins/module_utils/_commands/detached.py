@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Optional
 
 from .._errors import KmodError
+from .._kernel.deadline import Deadline
 from .._kernel.node import Node
 from .._store import documents, files, store
 from .._store.layout import DETACHED
@@ -76,8 +77,7 @@ def follow(node: Node, ticket: str, answer: str) -> DetachedStatus:
         return DetachedStatus(lost=True)
     if answer:
         files.write(node, ANSWER, files.FileContent.of_text(answer, 0o600))
-    deadline = time.monotonic() + _POLL
-    while time.monotonic() < deadline:
+    for __ in Deadline(_POLL).poll(0.1):
         alive = _is_alive(node)
         report = documents.load_if_whole(node, _REPORT, Report)
         if report or not alive:
@@ -86,7 +86,6 @@ def follow(node: Node, ticket: str, answer: str) -> DetachedStatus:
         question = node.read(QUESTION)
         if question not in ("", answer):
             return DetachedStatus(question)
-        time.sleep(0.1)
     return DetachedStatus()
 
 

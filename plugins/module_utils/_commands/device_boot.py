@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from typing import Iterator
 
 from .._devices.idxd import NotReadyError
 from .._errors import KmodError, explain
+from .._kernel.deadline import Deadline
 from .._kernel.node import Node
 from .._plan.devices import DevicePlan
 from .._store import device_ledger, files, layout
@@ -19,34 +19,35 @@ _PATIENCE = 60.0
 
 def restore(node: Node, waits: bool) -> tuple[list[str], list[str]]:
     """What it did, and what it could not. `waits` for drivers that udev has yet to bind."""
-    book, damage = device_ledger.load(node)
+    ledger, damage = device_ledger.load(node)
     if damage:
         return [], [f"the devices are not prepared: {damage}"]
     if node.read(layout.DEVICE_ATTEMPT) not in ("", node.boot_id):
         return [], ["the devices are not prepared in this boot: the node went down while the last one prepared them"]
-    deadline = time.monotonic() + (min(_PATIENCE, node.timeout) if waits else 0)
+    deadline = Deadline(min(_PATIENCE, node.timeout) if waits else 0)
     if waits:
         node.ask("udevadm", "settle", f"--timeout={_PATIENCE / 2:g}")
-    first = DevicePlan(node, book, book.wishes, book.wishes)
+    first = DevicePlan(node, ledger, ledger.wishes, ledger.wishes)
     done: list[str] = []
     problems, waiting = first.errors, first.scope
-    while waiting:
-        last_try, trying, waiting = time.monotonic() >= deadline, waiting, []
+    for last in deadline.poll(0.25):
+        trying, waiting = waiting, []
         for address in trying:
             try:
-                _restore_one(node, book, address, done)
+                _restore_one(node, ledger, address, done)
             except (KmodError, OSError) as error:
-                if isinstance(error, NotReadyError) and not last_try:
+                if isinstance(error, NotReadyError) and not last:
                     waiting.append(address)
                 else:
                     problems.append(f"{first.name_of(address)}: {explain(error)}")
-        time.sleep(0.25 if waiting else 0)
+        if not waiting:
+            break
     return done, problems
 
 
-def _restore_one(node: Node, book: device_ledger.DeviceLedger, address: str, done: list[str]) -> None:
+def _restore_one(node: Node, ledger: device_ledger.DeviceLedger, address: str, done: list[str]) -> None:
     def planned() -> DevicePlan:
-        plan = DevicePlan(node, book, book.wishes, ())
+        plan = DevicePlan(node, ledger, ledger.wishes, ())
         plan.add(address)
         return plan
 

@@ -1,4 +1,4 @@
-"""One run on a node's devices: check every wish, then one transaction for them all, then look again."""
+"""One run on a node's devices: check every entry, then one transaction for them all, then look again."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def prepare(node: Node, request: Preparation, check_mode: bool) -> Prepared:
             try:
                 maintenance.clean_up(node)
             except OSError as error:
-                run.report.warnings.append(f"could not tidy the store: {explain(error)}")
+                run.report.warnings.append(f"could not clean up the store: {explain(error)}")
         report = run.report
         report.found = discover(node, request.gpu)
         report.expected = discover(node, request.gpu, run.coming).ready if run.coming else report.found.ready
@@ -67,7 +67,7 @@ class _DeviceRun:
 
     def all(self) -> None:
         node, report = self.node, self.report
-        self._check_wishes()
+        self._check_desired()
         if report.errors:
             return
         if store.is_interrupted(node):
@@ -76,7 +76,9 @@ class _DeviceRun:
         store.load_state(node)  # refuses the store of a newer release, whose runtime we must not replace
         self.old, damage = device_ledger.load(node)
         if damage:
-            report.warnings.append(f"{damage}, so earlier wishes, and how the devices were before them, are forgotten")
+            report.warnings.append(
+                f"{damage}, so earlier device settings, and how the devices were before them, are forgotten"
+            )
         self.desired_devices, self.touched = self._merge()
         plan = self._plan()
         if report.errors:
@@ -85,23 +87,23 @@ class _DeviceRun:
         renews = bool(self.desired_devices) and boot_units.has_systemd(node) and not boot_units.is_whole(node)
         if self.desired_devices and not boot_units.has_systemd(node):
             report.warnings.append("this node has no systemd, so its devices will not be prepared again at boot")
-        upkeep = [f"{'renew' if boot_units.is_installed(node) else 'install'} the boot units"] if renews else []
+        renewal = [f"{'renew' if boot_units.is_installed(node) else 'install'} the boot units"] if renews else []
         if self.dry:
             self.coming = tuple(name for load in loads for name in (*load.brings, load.spec.name))
-            report.steps += [*upkeep, *_lines([*loads, *self._steps(plan, loads)])]
+            report.steps += [*renewal, *_lines([*loads, *self._steps(plan, loads)])]
         elif renews or loads or self._steps(plan, loads):
             self.acted = True
             store.make_folders(node, layout.RUN)
             if renews:
                 boot_units.install(node)
             done = self._act(plan, loads)
-            report.steps += [] if report.errors else [*upkeep, *done]
+            report.steps += [] if report.errors else [*renewal, *done]
 
-    def _check_wishes(self) -> None:
+    def _check_desired(self) -> None:
         keys = [desired.key for desired in self.request.desired_devices]
         for desired in self.request.desired_devices:
             try:
-                kinds.check_wish(desired)
+                kinds.check_desired(desired)
                 if keys.count(desired.key) > 1:
                     raise KmodError("it is given twice")
             except KmodError as error:
@@ -122,14 +124,14 @@ class _DeviceRun:
         return kept, dropped | set(given)
 
     def _finds_any(self, desired: DesiredDevice, functions: list[pci.Function]) -> bool:
-        """A node without the hardware keeps no trace of the wish."""
+        """A node without the hardware keeps no trace of the entry."""
         try:
             return bool(kinds.select(self.node, desired, functions))
         except KmodError:
             return True  # the plan says why
 
     def _covered_by(self, absent: DesiredDevice) -> list[str]:
-        """The owner's wishes that call the same devices by another name."""
+        """The owner's entries that call the same devices by another name."""
         try:
             named = {one.address for one in kinds.select(self.node, absent, pci.functions(self.node))}
         except KmodError:
@@ -185,7 +187,7 @@ class _DeviceRun:
 
 
 def _has_leftovers(node: Node) -> bool:
-    """Of a killed run. Tidying for less would take away what a rollout has staged."""
+    """Of a killed run. Cleaning up in other cases would delete what a rollout has staged."""
     names = node.names_in(layout.STORE)
     unused = node.exists(layout.STORE) and not any(map(node.exists, (layout.LEDGER, layout.OBJECTS)))
     return unused or any(name.startswith(".kmod-") for name in names)
@@ -197,7 +199,7 @@ def _lines(steps: list[Step]) -> list[str]:
 
 
 def _saving(node: Node, ledger: DeviceLedger) -> PutFile | None:
-    """None if the file is right already. Without wishes there is no file."""
+    """None if the file is right already. Without entries there is no file."""
     there = files.describe(node, layout.LEDGER)
     content = documents.seal(ledger) if ledger.wishes else None
     if content.same_bytes(there) if content else there is None:

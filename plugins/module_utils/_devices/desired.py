@@ -1,7 +1,7 @@
-"""What can be wished of a node's devices. The node's ledger keeps these, so fields are only ever added."""
+"""The desired state of a node's devices. The node's ledger keeps these, so fields are only ever added."""
 
 from dataclasses import dataclass, field
-from typing import Dict, Optional, Tuple
+from typing import Dict, Literal, Optional, Tuple
 
 MAX = -1  # as many VFs as the device has
 
@@ -53,7 +53,7 @@ class DesiredDevice:
 
     owner: str
     name: str
-    state: str = "present"  # or absent
+    state: Literal["present", "absent"] = "present"
     if_present: bool = False  # a node without such hardware passes it over
     sriov: Optional[Sriov] = None
     qat: Optional[Qat] = None
@@ -77,9 +77,9 @@ class GpuSettings:
 
 @dataclass(frozen=True)
 class Preparation:
-    """With no wishes and nothing to prune, it only discovers."""
+    """With no desired devices and nothing to prune, it only discovers."""
 
     desired_devices: Tuple[DesiredDevice, ...] = ()
-    prune: Tuple[str, ...] = ()  # owners whose other wishes are undone
+    prune: Tuple[str, ...] = ()  # owners whose other entries are undone
     check_only: bool = False  # as in check mode
     gpu: GpuSettings = GpuSettings()

@@ -34,5 +34,5 @@ class Prepared:
     errors: List[str] = field(default_factory=list)  # with any, all is as it was, unless one says otherwise
     found: Discovery = field(default_factory=Discovery)  # afterwards
     expected: Tuple[str, ...] = ()  # the families that are ready, or will be once the steps are done
-    addresses: Dict[str, Tuple[str, ...]] = field(default_factory=dict)  # the devices of each wish, by its key
-    changing: Tuple[str, ...] = ()  # the keys of the wishes, given or dropped, whose devices the steps change
+    addresses: Dict[str, Tuple[str, ...]] = field(default_factory=dict)  # the devices of each entry, by its key
+    changing: Tuple[str, ...] = ()  # the keys of the entries, given or dropped, whose devices the steps change

@@ -1,4 +1,4 @@
-"""What each kind of wish means: whether it is well formed, which devices it is about, and how each should be."""
+"""What each kind of entry means: whether it is well formed, which devices it is about, and how each should be."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class DeviceKind(NamedTuple):
     sought: Callable[[Any], str]
 
 
-def check_wish(desired: DesiredDevice) -> None:
+def check_desired(desired: DesiredDevice) -> None:
     """Raises KmodError, naming the field. Pure."""
     given = [name for name in _KINDS if getattr(desired, name) is not None]
     if desired.state not in ("present", "absent"):
@@ -235,7 +235,7 @@ _KINDS = {
     "sriov": DeviceKind(_check_sriov, _select_sriov, _sriov, lambda desired: f"PCI device {spelled(desired.device)}"),
     "qat": DeviceKind(_check_qat, _select_qat, _qat, lambda __: "QAT device"),
     "dlb": DeviceKind(
-        _check_dlb, lambda _node, _wish, among: _of_family("dlb", among)[:1], _dlb, lambda __: "DLB device"
+        _check_dlb, lambda _node, _desired, among: _of_family("dlb", among)[:1], _dlb, lambda __: "DLB device"
     ),
     "work_queues": DeviceKind(
         _check_work_queues, _select_work_queues, _work_queues, lambda desired: f"{desired.family} device"

@@ -8,23 +8,9 @@ from typing import Iterable
 
 from .._errors import KmodError
 from . import elf, signature
+from .architectures import ARCHITECTURES
 from .names import normalize
 
-# name: ELF machine, word size, byte order
-ARCHITECTURES = {
-    "x86_64": (62, 64, "<"),
-    "i386": (3, 32, "<"),
-    "aarch64": (183, 64, "<"),
-    "arm": (40, 32, "<"),
-    "ppc64le": (21, 64, "<"),
-    "ppc64": (21, 64, ">"),
-    "ppc": (20, 32, ">"),
-    "s390x": (22, 64, ">"),
-    "riscv64": (243, 64, "<"),
-    "loongarch64": (258, 64, "<"),
-}
-# Only a 64-bit kernel calls itself armv8l, and only to 32-bit programs.
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "armv8l": "aarch64", "i486": "i386", "i586": "i386", "i686": "i386"}
 _VERSION_RECORD = 64
 
 
@@ -51,11 +37,6 @@ def parse(data: elf.Bytes) -> KoFile:
         return _parse(data)
     except KmodError as error:
         raise KmodError(f"not a valid kernel module: {error}") from None
-
-
-def architecture_of(uname_machine: str) -> str:
-    """`uname -m`, spelt as `KoFile.architecture` is. A machine that ARCHITECTURES lacks keeps its name."""
-    return _MACHINES.get(uname_machine, "arm" if uname_machine.startswith("armv") else uname_machine)
 
 
 def soft_dependencies(lines: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -102,7 +83,7 @@ def _parse(data: elf.Bytes) -> KoFile:
 
 def _architecture(file: elf.Elf) -> str:
     traits = (file.machine, file.bits, file.order)
-    return next((name for name, known in ARCHITECTURES.items() if known == traits), f"elf-machine-{file.machine}")
+    return next((name for name, known in ARCHITECTURES.items() if known.elf == traits), f"elf-machine-{file.machine}")
 
 
 def _is_signed(data: elf.Bytes, elf_end: int) -> bool:

@@ -1,14 +1,15 @@
 """What the running kernel says of its modules."""
 
 import os
-import time
 from dataclasses import dataclass, field
-from typing import Dict, Iterable, Optional, Tuple
+from typing import Dict, Iterable, Literal, Optional, Tuple, cast
 
 from . import elf
+from .deadline import Deadline
 from .node import Node
 
 FIRMWARE_CLASS_PATH = "/sys/module/firmware_class/parameters/path"
+Phase = Literal["Live", "Loading", "Unloading"]  # as /proc/modules spells them
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Loaded:
     build_id: str = ""
     holders: Tuple[str, ...] = ()  # modules
     references: int = 0  # of every kind, the holders' included
-    phase: str = "Live"  # or Loading, or Unloading
+    phase: Phase = "Live"
     permanent: bool = False  # it has no exit function
     instance: int = 0  # differs between two loads of one module
     values: Dict[str, str] = field(default_factory=dict)  # the parameters that sysfs shows
@@ -40,9 +41,10 @@ def loaded_module(node: Node, name: str) -> Optional[Loaded]:
 
 def await_live(node: Node, names: Iterable[str]) -> None:
     """Waits, for at most the node's timeout, until none of these modules is still loading or unloading."""
-    names, deadline = list(names), time.monotonic() + node.timeout
-    while any(one.phase != "Live" for one in loaded_modules(node, names).values()) and time.monotonic() < deadline:
-        time.sleep(0.1)
+    names = list(names)
+    for __ in Deadline(node.timeout).poll(0.1):
+        if all(one.phase == "Live" for one in loaded_modules(node, names).values()):
+            return
 
 
 def parameter_values(node: Node, name: str) -> Dict[str, str]:
@@ -75,7 +77,7 @@ def _describe(node: Node, name: str, references: str, used_by: str, phase: str) 
         build_id=elf.build_id(note, "=") if note else "",
         holders=tuple(sorted(user for user in users if not user.startswith("["))),
         references=int(references) if references.isdigit() else 0,
-        phase=phase,
+        phase=cast(Phase, phase),
         permanent="[permanent]" in users,
         instance=instance,
         # Reading a parameter runs the module's code, which a module that is coming or going may not survive.

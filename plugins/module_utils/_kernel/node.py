@@ -8,10 +8,10 @@ import select
 import signal
 import subprocess
 import threading
-import time
 from typing import IO, Callable, NamedTuple, Sequence, cast
 
 from .._errors import KmodError
+from .deadline import Deadline
 
 PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/local/bin", "/usr/bin", "/bin")
 DEFAULT_TIMEOUT = 120
@@ -74,12 +74,12 @@ def _read_until_exit(process: subprocess.Popen[bytes], pipe: int, timeout: float
         os.close(running)
 
     threading.Thread(target=wait, daemon=True).start()
-    output, watched, deadline = bytearray(), select.poll(), time.monotonic() + timeout
+    output, watched, deadline = bytearray(), select.poll(), Deadline(timeout)
     for descriptor in (pipe, ended):
         watched.register(descriptor, select.POLLIN)
     is_open, ready = True, {}
-    while ended not in ready and time.monotonic() < deadline:
-        ready = dict(watched.poll(min(max(deadline - time.monotonic(), 0), 3600) * 1000))
+    while ended not in ready and deadline.left:
+        ready = dict(watched.poll(min(deadline.left, 3600) * 1000))
         if pipe in ready:
             output += os.read(pipe, _PIPE_BYTES)
             del output[:-_OUTPUT_LIMIT]
@@ -98,7 +98,7 @@ class Node:
         self.run = run
         self.timeout = timeout
         self.digests: dict[tuple[int, ...], str] = {}
-        self.owed: dict[str, Callable[[], None]] = {}  # by module: paperwork that waits for the last load
+        self.pending_receipts: dict[str, Callable[[], None]] = {}  # by module: written after the last load of a swap
 
     def at(self, path: str) -> str:
         return self.root + path

@@ -12,21 +12,21 @@ from .._kernel.node import Node
 from .._observe.observed import Observed, missing_folders, observe
 from .._plan.plan import needs_boot_unit
 from .._store import documents, files, layout, metrics_file, store
-from .._store.metrics_file import Metrics, Shown
+from .._store.metrics_file import FailureKind, Metrics, Shown
 from .._store.state import is_driver
 from .._systemd import boot_units, runtime
 from . import gauges
 
 
-def with_verdicts(setting: Metrics, verdicts: Mapping[str, str]) -> Metrics:
-    """An empty verdict is a change that stands."""
-    return replace(setting, failures={key: how for key, how in {**setting.failures, **verdicts}.items() if how})
+def with_failures(setting: Metrics, failures: Mapping[str, FailureKind]) -> Metrics:
+    """An empty kind clears the driver's earlier failure."""
+    return replace(setting, failures={key: how for key, how in {**setting.failures, **failures}.items() if how})
 
 
-def refresh(node: Node, verdicts: Mapping[str, str] | None = None) -> list[str]:
+def refresh(node: Node, failures: Mapping[str, FailureKind] | None = None) -> list[str]:
     if not node.exists(layout.METRICS):
         return []
-    return configure(node, with_verdicts(metrics_file.look(node).setting, verdicts or {}))
+    return configure(node, with_failures(metrics_file.look(node).setting, failures or {}))
 
 
 def configure(node: Node, wanted: Metrics) -> list[str]:

@@ -72,12 +72,12 @@ def _read_modules(
         return path not in indexed, _SEARCH_ORDER.get(path.partition("/")[0], 2), not path.endswith(".ko"), path
 
     modules: dict[str, _Module] = {}
-    tally = limits.SizeCounter()
+    counter = limits.SizeCounter()
     for path in sorted(selection.modules, key=rank):
         file_name = name_of_file(path) or ""
         if file_name not in modules:
             module = _read_module(blob_store, f"{selection.folder}/{path}", blobs[selection.modules[path]])
-            tally.add(module.blob.size)
+            counter.add(module.blob.size)
             name = module.facts.name or file_name
             # A renamed copy, such as ice-old.ko, never displaces the file that modprobe would find.
             if name == file_name or not any(name_of_file(other) == name for other in selection.modules):

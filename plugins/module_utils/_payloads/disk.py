@@ -16,7 +16,7 @@ _KINDS = {stat.S_IFREG: EntryKind.FILE, stat.S_IFDIR: EntryKind.FOLDER, stat.S_I
 
 class Disk:
     def __init__(self, blob_store: BlobStore, path: str) -> None:
-        self._shelf = blob_store
+        self._blob_store = blob_store
         self._root = _OnDisk(EntryKind.FOLDER, origin=path)
 
     def root(self, request: PayloadRequest) -> TreeEntry:
@@ -26,7 +26,7 @@ class Disk:
         blobs = []
         for file in files:
             with open(file.origin, "rb") as content:
-                blobs.append(self._shelf.put(iter(partial(content.read, CHUNK), b"")))
+                blobs.append(self._blob_store.put(iter(partial(content.read, CHUNK), b"")))
         return blobs
 
 

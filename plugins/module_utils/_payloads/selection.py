@@ -41,18 +41,18 @@ class SelectedFiles:
 
 
 def select(content: FileTree, request: PayloadRequest) -> SelectedFiles:
-    top, selection, tally = TreePath(content.root(request)), SelectedFiles(), limits.SizeCounter()
+    top, selection, counter = TreePath(content.root(request)), SelectedFiles(), limits.SizeCounter()
     if request.modules:
         folder = _kernel_folder(top, request)
         selection.folder = folder.path
-        for path, link, found in _module_files(folder, tally):
+        for path, link, found in _module_files(folder, counter):
             if isinstance(found, Dead):
                 selection.dead_links[path] = link
             else:
                 limits.check_file(f"{folder.path}/{path}", found.node.size)
                 (selection.indexes if path in _INDEXES else selection.modules)[path] = found.node
     if request.firmware:
-        selection.firmware = dict(_firmware(top, request.firmware, tally))
+        selection.firmware = dict(_firmware(top, request.firmware, counter))
     return selection
 
 
@@ -96,7 +96,7 @@ def _module_roots(folder: TreePath, depth: int) -> Iterator[str]:
             yield from _module_roots(folder.child(name), depth - 1)
 
 
-def _module_files(top: TreePath, tally: limits.SizeCounter) -> Iterator[tuple[str, TreeEntry, TreePath | Dead]]:
+def _module_files(top: TreePath, counter: limits.SizeCounter) -> Iterator[tuple[str, TreeEntry, TreePath | Dead]]:
     pending, seen = [("", top)], {top.path}
     while pending:
         prefix, folder = pending.pop()
@@ -105,7 +105,7 @@ def _module_files(top: TreePath, tally: limits.SizeCounter) -> Iterator[tuple[st
             if _is_litter(name) or (name in ("build", "source") and (not prefix or node.kind == EntryKind.LINK)):
                 continue
             found = resolve(folder, name)
-            tally.add(0 if isinstance(found, Dead) else found.node.size)
+            counter.add(0 if isinstance(found, Dead) else found.node.size)
             if isinstance(found, Dead):
                 if name_of_file(name):
                     yield prefix + name, node, found
@@ -116,7 +116,7 @@ def _module_files(top: TreePath, tally: limits.SizeCounter) -> Iterator[tuple[st
                 yield prefix + name, node, found
 
 
-def _firmware(top: TreePath, path: str, tally: limits.SizeCounter) -> Iterator[tuple[str, TreeEntry]]:
+def _firmware(top: TreePath, path: str, counter: limits.SizeCounter) -> Iterator[tuple[str, TreeEntry]]:
     start = find_folder(top, path)
     if start is None:
         raise NotInImageError(f"it has no firmware folder {path}; its top level has: {listed(top.node.children)}")
@@ -131,7 +131,7 @@ def _firmware(top: TreePath, path: str, tally: limits.SizeCounter) -> Iterator[t
                 raise KmodError(f"the firmware name {where!r} has a control character or is not UTF-8")
             if isinstance(found, Dead):
                 raise KmodError(f"the firmware link {where} -> {node.link} leads to nothing inside the image")
-            tally.add(found.node.size)
+            counter.add(found.node.size)
             if found.node.kind == EntryKind.FILE:
                 yield prefix + name, found.node
             elif found.node.kind != EntryKind.FOLDER:

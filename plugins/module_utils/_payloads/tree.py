@@ -77,7 +77,7 @@ class FileTree(Protocol):
         """Its top folder."""
 
     def fetch(self, files: Sequence[TreeEntry]) -> list[Blob]:
-        """Bring the files' bytes onto the shelf."""
+        """Bring the files' bytes into the blob store."""
 
 
 class Dead(enum.Enum):

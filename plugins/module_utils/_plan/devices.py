@@ -1,4 +1,4 @@
-"""From wishes and the ledger to the steps for each device, and the ledger that they leave behind."""
+"""From the desired devices and the ledger to the steps for each device, and the ledger that they leave behind."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .._transaction.device_steps import SetUpDevice
 
 
 class DevicePlan:
-    """Only reads. `touched` are the keys of the wishes that this run gives or drops; other devices are left out."""
+    """Only reads. `touched` are the keys of the entries that this run gives or drops; other devices are left out."""
 
     def __init__(
         self, node: Node, ledger: DeviceLedger, desired_devices: dict[str, DesiredDevice], touched: Collection[str]
@@ -89,7 +89,7 @@ class DevicePlan:
             self.held[address] = Held(function.identity, keys, remembered, wanted.vfs, bool(wanted.vfs_bound))
 
     def _ruling(self, address: str) -> list[DesiredDevice]:
-        """A wish that names a device is an exception to its owner's wish for all of that kind."""
+        """An entry that names a device overrules its owner's entry for all devices of that kind."""
         about = [self.desired_devices[key] for key, addresses in sorted(self.addresses.items()) if address in addresses]
         exacting = {desired.owner for desired in about if kinds.is_specific(desired)}
         return [desired for desired in about if kinds.is_specific(desired) or desired.owner not in exacting]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._errors import KmodError
-from .._kernel.kofile import ARCHITECTURES, architecture_of
+from .._kernel.architectures import ARCHITECTURES, architecture_of
 from .._store.state import Build
 
 

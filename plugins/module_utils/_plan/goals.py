@@ -1,7 +1,7 @@
-"""From what the operator wishes to the records that a node should hold, and which of them must change together."""
+"""From the desired drivers to the records that a node should hold, and which of them must change together."""
 
 from dataclasses import dataclass, field, replace
-from typing import Dict, Iterator, List, Optional, Sequence, Set, Tuple
+from typing import Dict, Iterator, List, Literal, Optional, Sequence, Set, Tuple
 
 from .._errors import KmodError
 from .._observe.observed import Observed
@@ -11,13 +11,15 @@ from .._store.model import ANY_KERNEL
 from .._store.state import Build, Record, for_kernel, name_of
 from .._store.store import digests_of
 
+Activation = Literal["live", "detached", "reboot"]
+
 
 @dataclass(frozen=True)
 class DesiredDriver:
     key: str
-    state: str = "present"  # or absent, or previous
+    state: Literal["present", "absent", "previous"] = "present"
     builds: Dict[str, Build] = field(default_factory=dict)  # by kernel
-    activate: str = "live"  # or detached, or reboot
+    activate: Activation = "live"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Goal:
     key: str
     record: Optional[Record]  # None: forget the driver
     run: Optional[Build]  # None: unload it
-    activate: str = "live"
+    activate: Activation = "live"
     keeps_pending: bool = False
     keeps_failures: bool = True
     warnings: Tuple[str, ...] = ()

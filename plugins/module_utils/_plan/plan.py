@@ -149,7 +149,7 @@ def plan_records(goals: Sequence[Goal], state: State, observed: Observed) -> Cha
 
 
 def has_work(desired_drivers: Sequence[DesiredDriver], observed: Observed, policy: Policy) -> bool:
-    """Whether the wishes lead to a step or to a refusal."""
+    """Whether the desired drivers lead to a step or to a refusal."""
     try:
         return any(plan(goals, observed, policy).steps for goals in grouped_goals(desired_drivers, observed))
     except KmodError:
@@ -158,8 +158,8 @@ def has_work(desired_drivers: Sequence[DesiredDriver], observed: Observed, polic
 
 def is_settled(desired_drivers: Sequence[DesiredDriver], observed: Observed, policy: Policy) -> bool:
     stored = all(is_stored(build, observed) for desired in desired_drivers for build in desired.builds.values())
-    chores = maintenance_due(observed) + agent_units.changes(policy.agent, observed.state.agent)
-    return stored and not chores and not has_work(desired_drivers, observed, policy)
+    maintenance = maintenance_due(observed) + agent_units.changes(policy.agent, observed.state.agent)
+    return stored and not maintenance and not has_work(desired_drivers, observed, policy)
 
 
 def lasting_warnings(desired_drivers: Sequence[DesiredDriver], observed: Observed) -> list[str]:
@@ -167,7 +167,7 @@ def lasting_warnings(desired_drivers: Sequence[DesiredDriver], observed: Observe
 
 
 def maintenance_due(observed: Observed) -> list[str]:
-    """What is to be mended whatever is wished."""
+    """The repairs that are due, whichever drivers are desired."""
     lines = [f"repair the record: {fault}" for fault in observed.damage]
     if observed.interrupted:
         lines.append("undo or finish an interrupted change")
@@ -218,7 +218,7 @@ def _defer(goals: Sequence[Goal], state: State, observed: Observed, policy: Poli
             )
             raise KmodError(
                 f"{name}: a reboot has been tried and did not help, so there will be no other. Change the build, or "
-                f"mend the cause and set `kernel_modules_retry_failed: true`. At boot: {reason}"
+                f"fix the cause and set `kernel_modules_retry_failed: true`. At boot: {reason}"
             )
         pending[goal.key] = Pending(goal.record, observed.session.boot_id)
     change = plan_records(goals, replace(state, records=observed.state.records, pending=pending), observed)

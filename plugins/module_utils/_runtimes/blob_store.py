@@ -19,7 +19,7 @@ from .._store.model import Blob
 from .programs import run
 
 
-class NodeShelf:
+class NodeBlobStore:
     def __init__(self, node: Node, folder: Path) -> None:
         self._node, self._folder = node, folder
 

@@ -18,7 +18,7 @@ from .._store import store
 from .._store.lock import locked
 from .._store.model import Payload
 from . import containerd, grpc, storage
-from .blob_store import NodeShelf
+from .blob_store import NodeBlobStore
 from .logins import login_for
 from .programs import Runtime
 from .request import Login, Pull
@@ -81,7 +81,7 @@ def _take(node: Node, folder: str, order: Pull) -> Payload:
     store.make_folders(node, store.PULLED)
     work.mkdir(exist_ok=True)
     try:
-        blob_store = NodeShelf(node, work)
+        blob_store = NodeBlobStore(node, work)
         content = Disk(blob_store, folder)
         try:
             payload = assemble(

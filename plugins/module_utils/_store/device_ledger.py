@@ -1,4 +1,4 @@
-"""What has been wished of this node's devices, and how they were before. Fields are only ever added."""
+"""The desired state of this node's devices, and how they were before. Fields are only ever added."""
 
 from dataclasses import dataclass, field
 from typing import Dict, Optional, Tuple
@@ -12,9 +12,9 @@ from . import documents, layout
 @dataclass(frozen=True)
 class Held:
     identity: str  # vendor:device; another card in the same slot has no past with us
-    keys: Tuple[str, ...]  # of the wishes about it
+    keys: Tuple[str, ...]  # of the entries about it
     before: Setup  # only what we have changed
-    vfs: Optional[int] = None  # as last wished
+    vfs: Optional[int] = None  # as last desired
     binds_vfs: bool = False
 
 

@@ -44,7 +44,7 @@ def opened(content: bytes, path: str, kind: type[T]) -> T:
     if version > FORMAT:
         raise NewerFormatError(
             f"{path} has format {version}, and this release of baremetal.kmod reads up to {FORMAT}. "
-            "Nothing was changed. Use a newer release."
+            "The file is left as it is. Use a newer release."
         )
     if value is None:
         raise DamagedError(f"{path} is damaged")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-import time
 from typing import Iterator
 
 from .._errors import KmodError
+from .._kernel.deadline import Deadline
 from .._kernel.node import Node
 from .layout import LOCK
 
@@ -31,8 +31,7 @@ def locked(node: Node, read_only: bool = False) -> Iterator[None]:
 
 
 def _acquire(path: str, read_only: bool) -> int | None:
-    deadline = time.monotonic() + PATIENCE
-    while time.monotonic() < deadline:
+    for __ in Deadline(PATIENCE).poll(0.1):
         try:
             descriptor = os.open(path, os.O_RDONLY if read_only else os.O_RDWR | os.O_CREAT, 0o600)
         except FileNotFoundError:
@@ -45,5 +44,4 @@ def _acquire(path: str, read_only: bool) -> int | None:
             if os.stat(path).st_ino == os.fstat(descriptor).st_ino:
                 return descriptor
         os.close(descriptor)
-        time.sleep(0.1)
-    raise KmodError(f"another run has held {LOCK} for {PATIENCE} s. Nothing was changed. Try again when it has ended.")
+    raise KmodError(f"another run has held {LOCK} for {PATIENCE} s, so this one gave up. Try again when it has ended.")

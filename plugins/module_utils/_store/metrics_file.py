@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from dataclasses import dataclass, field
-from typing import Dict, Optional, Tuple
+from typing import Dict, Literal, Optional, Tuple
 
 from .._errors import KmodError
 from .._kernel.node import Node
@@ -12,12 +12,13 @@ from . import documents, files, layout
 
 MODE = 0o644
 _LONGEST = 1 << 22
+FailureKind = Literal["failed", "rolled-back", ""]  # empty: the change succeeded
 
 
 @dataclass(frozen=True)
 class Metrics:
     folder: str = ""  # empty: none are written
-    failures: Dict[str, str] = field(default_factory=dict)  # of each driver's last change: failed or rolled-back
+    failures: Dict[str, FailureKind] = field(default_factory=dict)  # by driver, if its last change failed
     made: Tuple[str, ...] = ()  # folders, outermost first
 
     @property
@@ -36,7 +37,7 @@ def look(node: Node) -> Shown:
     try:
         setting = documents.load_if_whole(node, layout.METRICS, Metrics)
     except KmodError as error:
-        return Shown(problem=str(error).replace(" Nothing was changed.", ""))
+        return Shown(problem=str(error))
     return Shown(setting, digest_of(_read(node, setting.path) or b"")) if setting else Shown()
 
 

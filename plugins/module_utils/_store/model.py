@@ -22,7 +22,7 @@ class ModuleFile:
     blob: Blob
     build_id: str  # empty if it was linked without one
     vermagic: str
-    architecture: str  # as in `kofile.ARCHITECTURES`
+    architecture: str  # a key of `ARCHITECTURES`
     depends: Tuple[str, ...] = ()  # in the payload or on the node
     soft_pre: Tuple[str, ...] = ()
     soft_post: Tuple[str, ...] = ()

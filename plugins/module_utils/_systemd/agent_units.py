@@ -67,7 +67,7 @@ def configure(node: Node, wanted: Agent | None) -> list[str]:
 
 
 def hold_labels(node: Node, agent: Agent) -> None:
-    """Until the store is next tidied: the controller is about to take a ready label off a driver that still runs."""
+    """Until the next clean-up: the controller is about to take a ready label off a driver that still runs."""
     if agent.labels:
         store.make_folders(node, layout.RUN)
         files.write(node, layout.STAGED, FileContent.of_text(""))

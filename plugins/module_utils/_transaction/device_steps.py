@@ -1,7 +1,6 @@
 """The steps that change devices. Each goes from whatever it finds, so an undo can be repeated or come first."""
 
 import contextlib
-import time
 from dataclasses import dataclass, replace
 from typing import Tuple, Type
 
@@ -10,6 +9,7 @@ from .._devices.idxd import NotReadyError
 from .._devices.setups import Setup, vf_of
 from .._devices.transition import Transition
 from .._errors import KmodError, StuckKernelError
+from .._kernel.deadline import Deadline
 from .._kernel.node import Node
 from .steps import Step
 
@@ -90,20 +90,17 @@ def _vacate(node: Node, address: str, idle_links: bool = True) -> None:
 
 
 def _bring_back(node: Node, setup: Setup) -> None:
-    deadline = time.monotonic() + min(_PROBE_PATIENCE, node.timeout)
-    while True:
+    for last in Deadline(min(_PROBE_PATIENCE, node.timeout)).poll(0.1):
         made = len(pci.vfs_of(node, setup.address))
-        if made and made != setup.vfs:  # by `post_load` or a parameter, which is the user's word
+        if made and made != setup.vfs:  # by `post_load` or a parameter, so the user asked for them
             return
         shown = {name for name in setup.attributes if vf_of(name) is not None or pci.has(node, setup.address, name)}
-        late = time.monotonic() >= deadline
         # A driver of another version need not have every attribute.
-        target = replace(setup, attributes={name: setup.attributes[name] for name in shown}) if late else setup
+        target = replace(setup, attributes={name: setup.attributes[name] for name in shown}) if last else setup
         try:
             Transition(node, target).check()
             break
         except NotReadyError:
-            if late:
+            if last:
                 raise
-            time.sleep(0.1)
     _reach(node, target, idle_links=False)

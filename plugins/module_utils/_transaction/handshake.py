@@ -4,10 +4,10 @@ After the swap the node makes up a word. Only a controller that has read it sinc
 """
 
 import os
-import time
 from dataclasses import dataclass
 
 from .._errors import KmodError
+from .._kernel.deadline import Deadline
 from .._kernel.node import Node
 from .._store import files
 from .._store.layout import DETACHED
@@ -27,11 +27,8 @@ class AwaitController(Step):
     def do(self, node: Node) -> None:
         word = os.urandom(16).hex()
         files.write(node, QUESTION, files.FileContent.of_text(word, 0o600))
-        deadline = time.monotonic() + self.timeout
         try:
-            while node.read(ANSWER) != word:
-                if time.monotonic() >= deadline:
-                    raise KmodError(f"the controller did not reconnect within {self.timeout} s of the swap")
-                time.sleep(0.1)
+            if not any(node.read(ANSWER) == word for __ in Deadline(self.timeout).poll(0.1)):
+                raise KmodError(f"the controller did not reconnect within {self.timeout} s of the swap")
         finally:
             files.delete(node, QUESTION)

@@ -1,13 +1,13 @@
 """The steps that change the running kernel, and the user's commands around them."""
 
 import contextlib
-import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Optional, Tuple
+from typing import Literal, Optional, Tuple
 
 from .._errors import KmodError, StuckKernelError
 from .._kernel import control, udev
+from .._kernel.deadline import Deadline
 from .._kernel.intree import InTree
 from .._kernel.loaded import FIRMWARE_CLASS_PATH, Loaded, drives_devices, loaded_module
 from .._kernel.node import Node
@@ -38,7 +38,7 @@ class Load(Step):
         _load(node, self.spec, self.hurried)
 
     def undo(self, node: Node) -> None:
-        node.owed.pop(self.spec.name, None)
+        node.pending_receipts.pop(self.spec.name, None)
         loaded = loaded_module(node, self.spec.name)
         if loaded and (self.spec.digest or self.spec.claimed):
             _unload(node, self.spec.name)
@@ -117,7 +117,7 @@ class SetClassPath(Step):
 @dataclass(frozen=True)
 class Hook(Step):
     driver: str
-    kind: str  # pre_unload or post_load
+    kind: Literal["pre_unload", "post_load"]
     commands: Tuple[Command, ...]
     opposite: Tuple[Command, ...]
     may_fail: bool = False  # early in a boot, what it would tear down may not have been set up
@@ -138,7 +138,7 @@ class Hook(Step):
             if self.kind == "pre_unload":
                 _run(node, "post_load", command, command.timeout)
             else:
-                # What a failed build never set up cannot be torn down; the unload that follows is the judge.
+                # A failed build may have set nothing up. If that matters, the unload that follows fails.
                 with contextlib.suppress(KmodError):
                     _run(node, "pre_unload", command, command.timeout)
 
@@ -154,15 +154,14 @@ class HealthCheck(Step):
         return f"check the health of {self.driver}"
 
     def do(self, node: Node) -> None:
-        deadline = time.monotonic() + self.command.timeout
-        while True:
+        deadline = Deadline(self.command.timeout)
+        for __ in deadline.poll(0.5):
             try:
-                _run(node, "health_check", self.command, max(1.0, deadline - time.monotonic()))
+                _run(node, "health_check", self.command, max(1.0, deadline.left))
                 return
             except KmodError:
-                if time.monotonic() + 0.5 >= deadline:
+                if deadline.left <= 0.5:
                     raise
-                time.sleep(0.5)
 
 
 def write_receipt(node: Node, spec: ModuleSpec, loaded: Loaded) -> None:
@@ -173,10 +172,10 @@ def write_receipt(node: Node, spec: ModuleSpec, loaded: Loaded) -> None:
 
 def _load(node: Node, spec: ModuleSpec, hurried: bool = False) -> None:
     _bring_up(node, spec)
-    while node.owed and not hurried:
+    while node.pending_receipts and not hurried:
         # Without a receipt the next run may reload it, which is better than undoing a good load.
         with contextlib.suppress(OSError):
-            node.owed.popitem()[1]()
+            node.pending_receipts.popitem()[1]()
 
 
 def _bring_up(node: Node, spec: ModuleSpec) -> None:
@@ -201,7 +200,7 @@ def _bring_up(node: Node, spec: ModuleSpec) -> None:
     if spec.values:
         _restore_values(node, spec, loaded)
     else:
-        node.owed[spec.name] = partial(write_receipt, node, spec, loaded)
+        node.pending_receipts[spec.name] = partial(write_receipt, node, spec, loaded)
 
 
 def _restore_values(node: Node, spec: ModuleSpec, loaded: Loaded) -> None:
@@ -218,9 +217,10 @@ def _restore_values(node: Node, spec: ModuleSpec, loaded: Loaded) -> None:
 
 
 def _unload(node: Node, name: str, force: bool = False) -> None:
-    deadline = time.monotonic() + min(BRIEF_USE, node.timeout)
-    loaded = loaded_module(node, name)
-    while loaded:
+    for last in Deadline(min(BRIEF_USE, node.timeout)).poll(0.05):
+        loaded = loaded_module(node, name)
+        if loaded is None:
+            return
         _require_live(name, loaded)
         if force or not loaded.references:
             try:
@@ -229,12 +229,10 @@ def _unload(node: Node, name: str, force: bool = False) -> None:
             except StuckKernelError:
                 raise
             except KmodError:
-                if time.monotonic() >= deadline:
+                if last:
                     raise
-        elif time.monotonic() >= deadline:
+        elif last:
             raise KmodError(f"cannot unload {name}: {holders.describe(node, name, loaded)}")
-        time.sleep(0.05)
-        loaded = loaded_module(node, name)
 
 
 def _unload_if_idle(node: Node, name: str) -> None:

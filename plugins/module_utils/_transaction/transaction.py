@@ -170,7 +170,7 @@ def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
         await_live(node, (step.name for step in steps if isinstance(step, Unload)))
     left = _roll_back(node, path, steps, begun)
     if node.exists(path):
-        raise KmodError(f"cannot undo {what}: {'; '.join(left)}. Mend that and run again.")
+        raise KmodError(f"cannot undo {what}: {'; '.join(left)}. Fix that and run again.")
     if left:
         _mark_stuck(node, journal.keys, f"{what} could not be wholly undone: {'; '.join(left)}")
     return f"undo {what}" + (f", except that {'; '.join(left)}" if left else "")

@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils._errors import KmodError
+from ...module_utils._kernel.architectures import go_name
 from ...module_utils._payloads import limits
 from ...module_utils._payloads.tree import NotInImageError
 from .errors import ImageNotFoundError, RegistryDownError, UnansweredError
 
 MANIFEST_SECONDS = 60
 COPY_SECONDS = 3600
-
-_GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv8l": "arm64", "loongarch64": "loong64"}
 
 
 class Fault(enum.StrEnum):
@@ -172,7 +171,7 @@ def platform_of(machine: str) -> tuple[str, str]:
     """Go's name for a machine and, for 32-bit ARM, the newest variant that it runs."""
     if arm := re.match(r"arm(v[5-7])", machine):
         return "arm", arm.group(1)
-    return "386" if re.fullmatch("i[3-6]86", machine) else _GO_ARCHITECTURES.get(machine, machine), ""
+    return go_name(machine), ""
 
 
 def _fault_in(detail: str) -> Fault:

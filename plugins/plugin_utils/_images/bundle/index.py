@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 
 from ....module_utils._codec import decode
 from ....module_utils._errors import KmodError
-from ....module_utils._kernel.kofile import architecture_of
+from ....module_utils._kernel.architectures import architecture_of
 from ....module_utils._kernel.names import is_module_name, is_safe_need
 from ....module_utils._payloads import limits
 from ....module_utils._store.model import Blob, Payload

@@ -97,7 +97,7 @@ class Decider:
         key, options = driver.key, self.options
         activate = driver.activate or options.activate
         known = key in self.observed.drivers()
-        state = driver.state if options.state in ("present", "query") or driver.state == "absent" else options.state
+        state = options.state if options.state in ("absent", "previous") and driver.state != "absent" else driver.state
         if state == "absent" or (state == "previous" and known):
             return Decision(key, DesiredDriver(key, state, activate=activate))
         selection = selection_on(driver, self.facts, self.node_lookup, self.options.node_labels)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from ....module_utils._agent import Call
 from ....module_utils._errors import KmodError
 from ....module_utils._metrics.gauges import render
-from ....module_utils._metrics.metrics import with_verdicts
+from ....module_utils._metrics.metrics import with_failures
 from ....module_utils._observe.observed import Observed
-from ....module_utils._store.metrics_file import Metrics, digest_of
+from ....module_utils._store.metrics_file import FailureKind, Metrics, digest_of
 from ....module_utils._store.state import is_driver
 from ..._models.outcome import DriverOutcome, Outcome
 from .link import Link
@@ -44,17 +44,17 @@ def _wanted(outcome: Outcome, options: Options, observed: Observed, undoing: boo
     current = observed.metrics.setting
     folder = current.folder if options.metrics_folder is None else options.metrics_folder
     installed, named = set(filter(is_driver, observed.drivers())), {one.key for one in outcome.drivers}
-    verdicts = dict.fromkeys(current.failures.keys() - installed - named, "")
+    failures: dict[str, FailureKind] = dict.fromkeys(current.failures.keys() - installed - named, "")
     for driver in outcome.drivers:
         if driver.failed or driver.state in _AS_WANTED:
-            verdicts[driver.key] = _verdict(driver, undoing)
+            failures[driver.key] = _failure_of(driver, undoing)
         if options.check_mode and driver.changed:
             installed = installed | {driver.key} if driver.wanted else installed - {driver.key}
-    wanted = with_verdicts(replace(current, folder=folder), verdicts)
+    wanted = with_failures(replace(current, folder=folder), failures)
     return wanted if folder and (installed or wanted.failures or observed.damage) else Metrics()
 
 
-def _verdict(driver: DriverOutcome, undoing: bool) -> str:
+def _failure_of(driver: DriverOutcome, undoing: bool) -> FailureKind:
     if driver.state == "rolled-back" or (undoing and driver.changed and not driver.failed):
         return "rolled-back"
     return "failed" if driver.failed else ""

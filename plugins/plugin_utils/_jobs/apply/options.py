@@ -6,8 +6,10 @@ import contextlib
 import posixpath
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from ....module_utils._errors import KmodError
+from ....module_utils._plan.goals import Activation
 from ....module_utils._plan.plan import Policy
 from ....module_utils._store.state import Agent
 from ..._models.declarations import default_of
@@ -32,12 +34,12 @@ def _is_below_root(path: str) -> bool:
 class Options:
     host: str
     node_name: str = ""
-    state: str = default_of("state")
+    state: Literal["present", "absent", "previous", "query"] = default_of("state")
     check_mode: bool = False
     prune: bool = default_of("prune")
     unmapped: str = default_of("unmapped")
     node_labels: dict[str, str] = field(default_factory=dict)
-    activate: str = default_of("activate")
+    activate: Activation = default_of("activate")
     reboot: bool = default_of("reboot")
     reboot_timeout: int = default_of("reboot_timeout")
     reconnect_timeout: int = default_of("reconnect_timeout")

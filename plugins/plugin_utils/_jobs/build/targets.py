@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....module_utils._errors import KmodError
+from ....module_utils._kernel.architectures import ALIASES, MACHINES
 from ....module_utils._observe.observed import Observed
 from ... import _spec
 from ..._images.skopeo import platform_of
@@ -18,8 +19,6 @@ from ..apply.selection import loading, loading_on
 
 _VARIABLE = "kernel_modules_kernels"
 _MOST = 100_000
-_ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "ppc64el": "ppc64le", "386": "i686", "loong64": "loongarch64"}
-_MACHINES = ("x86_64", "aarch64", "ppc64le", "ppc64", "s390x", "riscv64", "loongarch64", "i686", "armv6l", "armv7l")
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,9 @@ def _entry(entry: dict[str, Any]) -> tuple[str, str]:
     kernel = _spec.kernel_release(entry.get("kernel"))
     if "/" in kernel or "," in kernel:
         raise KmodError(f"'{shown(kernel)}' is not one kernel release")
-    words = (word for word in re.split(r"[-.+]", kernel) if word in (*_MACHINES, "amd64", "arm64"))
+    words = (word for word in re.split(r"[-.+]", kernel) if word in (*MACHINES, "amd64", "arm64"))
     machine = str(entry.get("architecture") or next(words, platform.machine())).strip()
-    machine = _ALIASES.get(machine, machine)
-    if machine not in _MACHINES and not re.fullmatch(r"i[3-5]86|armv[58]\w*l", machine):
-        raise KmodError(f"architecture: '{shown(machine)}' is not one of {', '.join(_MACHINES)}")
+    machine = ALIASES.get(machine, machine)
+    if machine not in MACHINES and not re.fullmatch(r"i[3-5]86|armv[58]\w*l", machine):
+        raise KmodError(f"architecture: '{shown(machine)}' is not one of {', '.join(MACHINES)}")
     return kernel, machine

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ....module_utils._errors import KmodError
+from ....module_utils._kernel.architectures import ARM_ON_64_BITS, go_name
 from ..._models.cluster_node import Taint
 from ..._models.plain import Written
 from ..fields.hardware import fits
@@ -14,16 +15,6 @@ from ..fields.model import Driver, Toleration
 from ..schema.documents import number_in
 from ..schema.problems import shown
 
-# The kubelet's own. Under armv8l that is a 32-bit program, although the kernel's modules are arm64.
-_GO_ARCHITECTURES = {
-    "x86_64": "amd64",
-    "aarch64": "arm64",
-    "i386": "386",
-    "i586": "386",
-    "i686": "386",
-    "loongarch64": "loong64",
-    **dict.fromkeys(("armv5tel", "armv6l", "armv7l", "armv8l"), "arm"),
-}
 _PCI_LABEL_FORMS = (("class", "vendor"), ("vendor",), ("vendor", "device"))
 
 
@@ -84,7 +75,8 @@ def in_doubt(key: str, wanted: str) -> str:
 def node_labels(facts: Mapping[str, Any]) -> dict[str, str]:
     """The labels that the kubelet and Node Feature Discovery would give this machine."""
     labels = {
-        "kubernetes.io/arch": _GO_ARCHITECTURES.get(facts["architecture"], facts["architecture"]),
+        # The label is the kubelet's architecture, which may be 32-bit on a 64-bit kernel.
+        "kubernetes.io/arch": "arm" if facts["architecture"] == ARM_ON_64_BITS else go_name(facts["architecture"]),
         "kubernetes.io/os": "linux",
         "kubernetes.io/hostname": facts["hostname"].lower(),
     }

@@ -140,7 +140,7 @@ def test_a_vf_in_use_is_never_taken(machine, devices, pf, use, user):
         (desired(dlb=Dlb()), "this node has no DLB device"),
     ],
 )
-def test_one_bad_wish_is_named_before_any_is_acted_on(machine, devices, pf, bad, cause):
+def test_one_bad_entry_is_named_before_any_is_acted_on(machine, devices, pf, bad, cause):
     sysfs.nic(machine)
     sysfs.npu(machine)
     sysfs.pci(machine, "0200", "1593", total_vfs=4)
@@ -160,7 +160,7 @@ def test_a_missing_iommu_is_explained_and_matters_only_to_vfio(machine, devices,
     devices.succeed(sriov(pf, 2))
 
 
-def test_a_wish_for_hardware_that_may_be_there_leaves_no_trace_where_it_is_not(machine, devices, pf):
+def test_an_entry_for_hardware_that_may_be_there_leaves_no_trace_where_it_is_not(machine, devices, pf):
     before = machine.files()
     done = devices.succeed(desired(qat=Qat(), if_present=True), prune=("test",))
     assert (done.steps, machine.files()) == ([], before)

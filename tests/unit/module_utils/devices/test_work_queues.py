@@ -105,7 +105,7 @@ def test_dsa_goes_to_vfio_and_back_but_not_while_a_queue_has_a_client(machine, d
     assert sysfs.queues(machine) == {}
 
 
-def test_a_template_or_a_wish_may_name_its_devices(machine, devices):
+def test_a_template_or_an_entry_may_name_its_devices(machine, devices):
     for number in (0, 2, 4):
         sysfs.dsa(machine, number)
     done = devices.succeed(queues(SHARED.replace("X", "2")), queues(devices=("dsa4",), name="one"))

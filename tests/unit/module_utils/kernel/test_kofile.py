@@ -2,7 +2,7 @@ import struct
 
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
-from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import elf, kofile
+from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import architectures, elf, kofile
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -23,7 +23,7 @@ FULL = {
 SAMPLE = make_ko("nic", **FULL)
 
 
-@pytest.mark.parametrize("architecture", kofile.ARCHITECTURES)
+@pytest.mark.parametrize("architecture", architectures.ARCHITECTURES)
 def test_every_fact_is_read_in_each_width_and_byte_order(architecture):
     assert kofile.parse(make_ko("snd-aloop", architecture=architecture, **FULL)) == kofile.KoFile(
         name="snd_aloop",
@@ -86,4 +86,12 @@ def test_a_note_gives_its_build_id_only_when_whole(identity, cut):
     [("x86_64", "x86_64"), ("i686", "i386"), ("armv7l", "arm"), ("armv8l", "aarch64"), ("sparc64", "sparc64")],
 )
 def test_uname_is_spelt_as_modules_are(machine, name):
-    assert kofile.architecture_of(machine) == name
+    assert architectures.architecture_of(machine) == name
+
+
+@pytest.mark.parametrize(
+    ("machine", "name"),
+    [("x86_64", "amd64"), ("armv8l", "arm64"), ("armv5tel", "arm"), ("i486", "386"), ("sparc64", "sparc64")],
+)
+def test_a_machine_has_gos_name_for_its_kernel(machine, name):
+    assert architectures.go_name(machine) == name

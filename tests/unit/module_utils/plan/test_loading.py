@@ -156,7 +156,7 @@ def test_drivers_that_share_a_module_change_together_or_not_at_all(rig, machine)
     assert machine.running()["lab_aux"][0] == build_id("lab_aux", build="v2")
 
 
-def test_one_drivers_failure_leaves_an_unrelated_drivers_change_standing(rig, machine):
+def test_one_drivers_failure_leaves_an_unrelated_drivers_change_in_place(rig, machine):
     outcome = rig.apply(rig.driver("lab_solo", "fails"), rig.nic("v1"))
     assert [(one.state, one.ready) for one in outcome.drivers] == [("rolled-back", False), ("loaded", True)]
     assert set(machine.modules) == {"lab_core", "uio", "lab_nic"}

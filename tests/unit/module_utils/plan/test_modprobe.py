@@ -13,9 +13,9 @@ def by_modprobe(machine, *arguments):
     return machine.running()[arguments[0]]
 
 
-@pytest.mark.parametrize("whose", ["the site's", "the in-tree module's"])
+@pytest.mark.parametrize("whose", ["the administrator's", "the in-tree module's"])
 def test_a_softdep_does_not_lead_modprobe_past_our_build(rig, machine, whose):
-    if whose == "the site's":
+    if whose == "the administrator's":
         machine.write("/etc/modprobe.d/00-site.conf", "softdep lab_nic pre: mdio\n")
     else:
         machine.write(f"/lib/modules/{KERNEL}/kernel/lab_nic.ko", make_ko("lab_nic", build="own", soft_pre=["mdio"]))

@@ -7,7 +7,7 @@ import zstandard
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.node import Node, run_process
 from ansible_collections.baremetal.kmod.plugins.module_utils._payloads import limits
-from ansible_collections.baremetal.kmod.plugins.module_utils._runtimes.blob_store import NodeShelf
+from ansible_collections.baremetal.kmod.plugins.module_utils._runtimes.blob_store import NodeBlobStore
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, skopeo
 
 from tests.support.kofiles import make_ko
@@ -63,7 +63,7 @@ def test_a_bundles_large_module_is_refused_by_its_index(tmp_path, monkeypatch):
 
 
 def test_zstd_on_a_node_writes_nothing_past_the_limit(tmp_path):
-    blob_store = NodeShelf(Node("/", run_process), tmp_path)
+    blob_store = NodeBlobStore(Node("/", run_process), tmp_path)
     with blob_store.unpacking(blob_store.put([zstandard.compress(bytes(LIMIT))])) as chunks:
         assert b"".join(chunks) == bytes(LIMIT)
     with (
