@@ -139,7 +139,7 @@ class Layer(Archive):
 
 
 class Stack:
-    """Archives, lowest first, as `Content`."""
+    """Archives, lowest first, as a `FileTree`."""
 
     def __init__(self, archives: Sequence[Archive]) -> None:
         self._archives = archives

@@ -18,7 +18,7 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.names impor
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.bundles import as_input
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, Images, streams
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.signing import examine
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.signing.modules import examine
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.accelerators import load_accelerators
 

@@ -20,7 +20,8 @@ from ..._spec.schema.files import find_path
 from ..data_objects import DataObjects
 
 if TYPE_CHECKING:
-    from ..._images.signing import Certificate, SignatureCheck
+    from ..._images.signing.keys import Certificate
+    from ..._images.signing.modules import SignatureCheck
 
 # A Secret's entries: KMM's name, then that in a kubernetes.io/tls Secret.
 _ENTRIES = {"key": ("key", "tls.key"), "cert": ("cert", "tls.crt")}
@@ -55,10 +56,10 @@ class Signer:
 
     @functools.cached_property
     def certificate(self) -> Certificate:
-        from ..._images import signing
+        from ..._images.signing.keys import load_certificate
 
         with self._material("cert", self._sign.cert, self._sign.cert_secret, self._keys.cert) as (content, __):
-            return signing.load_certificate(content)
+            return load_certificate(content)
 
     @property
     def fingerprint(self) -> str:
@@ -79,9 +80,9 @@ class Signer:
 
         Labels and annotations are kept. Returns the paths that were signed.
         """
-        from ..._images import signing
+        from ..._images.signing.layout import sign_layout
 
-        return signing.sign_layout(source, target, self._sign.files, dir_name, kernel, self._key.make_message)
+        return sign_layout(source, target, self._sign.files, dir_name, kernel, self._key.make_message)
 
     def examine(self, module: bytes) -> SignatureCheck:
         """Whether a module file is validly signed with this block's certificate."""
@@ -89,8 +90,7 @@ class Signer:
 
     @functools.cached_property
     def _key(self) -> _OpenKey:
-        from ..._images import signing
-        from ..._images.signing import pkcs7
+        from ..._images.signing import copies, keys, pkcs7, sign_file
 
         sign, certificate = self._sign, self.certificate
         with self._material("key", sign.key, sign.key_secret, self._keys.key) as (content, beside):
@@ -98,13 +98,11 @@ class Signer:
             if is_token(text := content.decode(errors="replace").strip()):
                 program = str(find_path(sign.sign_file, self._keys.search).absolute()) if sign.sign_file else None
                 token = (without_pin(text), passphrase, certificate, self._hash, self._keys.run_folder)
-                return _OpenKey(signing.SignFile(program or signing.find_sign_file(), *token))
-            key = signing.load_key(content, passphrase)
+                return _OpenKey(sign_file.SignFile(program or sign_file.find_sign_file(), *token))
+            key = keys.load_key(content, passphrase)
             if key.public_key() != certificate.public_key():
                 raise KmodError(f"it does not match the certificate {certificate.subject.rfc4514_string()}")
-        return _OpenKey(
-            lambda data: pkcs7.message_for(data, key, certificate, self._hash), signing.finder(key, content)
-        )
+        return _OpenKey(lambda data: pkcs7.message_for(data, key, certificate, self._hash), copies.finder(key, content))
 
     @contextmanager
     def _material(
@@ -152,9 +150,9 @@ class Signer:
 
 def examine(module: bytes, certificate: Certificate | None = None) -> SignatureCheck:
     """Who signed a module file, compressed or not (`.signer`), and what is wrong, if anything (`.fault`)."""
-    from ..._images import signing
+    from ..._images.signing import modules
 
-    return signing.examine(module, certificate)
+    return modules.examine(module, certificate)
 
 
 def matches(file_name: str, pattern: str) -> bool:

@@ -26,7 +26,7 @@ _METADATA = """
 """
 
 
-def resource_shape(api: str, spec: FieldType, *required: str, **metadata: FieldType) -> FieldType:
+def resource_type(api: str, spec: FieldType, *required: str, **metadata: FieldType) -> FieldType:
     """It allows for what `kubectl get -o yaml` adds."""
     own: dict[str, FieldType] = dict.fromkeys(_METADATA.split(), Anything())
     own |= {"name": OBJECT_NAME, "annotations": MapOf(LABEL_KEY, Anything()), **metadata}
@@ -37,11 +37,11 @@ def resource_shape(api: str, spec: FieldType, *required: str, **metadata: FieldT
 def read_resource(found: Field, family: Family, defaults: Defaults) -> Accelerator | None:
     spelling = {option.name: option.field for option in family.options if option.field}
     spelling |= {"image": "image", "init_image": "initImage"}
-    fields = {option.field: option.shape for option in family.options if option.field}
+    fields = {option.field: option.field_type for option in family.options if option.field}
     fields |= {"image": IMAGE, "nodeSelector": SELECTOR, "tolerations": TOLERATIONS}
     fields |= {"initImage": IMAGE} if family.plugin and family.plugin.init else {}
     errors = len(found.findings.errors)
-    resource = resource_shape(API, RecordOf(fields)).read(found)
+    resource = resource_type(API, RecordOf(fields)).read(found)
     metadata, spec = resource.part("metadata"), resource.part("spec")
     entry = Accelerator(
         family,
@@ -97,7 +97,11 @@ def read_entry(found: Field, defaults: Defaults) -> Accelerator | None:
 
 def _entry_shape(family: Family) -> FieldType:
     fields: dict[str, FieldType] = {"family": Text(), "name": OBJECT_NAME, "state": Choice(("present", "absent"))}
-    fields |= {"selector": SELECTOR, "paused": Boolean(), **{option.name: option.shape for option in family.options}}
+    fields |= {
+        "selector": SELECTOR,
+        "paused": Boolean(),
+        **{option.name: option.field_type for option in family.options},
+    }
     if family.plugin:
         fields |= {"image": IMAGE, "pull_secret": OBJECT_NAME, "tolerations": TOLERATIONS}
         fields |= {"annotations": MapOf(LABEL_KEY, Text(empty=True))}

@@ -10,7 +10,7 @@ from ..fields.names import DNS_LABEL, LABEL_TEXT
 from ..read.intel import FPGA_GROUP
 from ..schema.problems import Field
 from ..schema.types import RecordOf, Text
-from .entries import resource_shape
+from .entries import resource_type
 from .model import FpgaMapping
 
 API = f"{FPGA_GROUP}/v2"
@@ -25,7 +25,7 @@ KINDS = tuple(_SPECS)
 
 
 def patterns(kind: str) -> dict[str, str]:
-    return {name: shape.pattern for name, shape in _SPECS[kind].items()}
+    return {name: field_type.pattern for name, field_type in _SPECS[kind].items()}
 
 
 def resource_of(mapping: FpgaMapping) -> str:
@@ -52,8 +52,8 @@ def read_mappings(objects: Mapping[str, Sequence[Field]]) -> tuple[FpgaMapping, 
 
 def _read(found: Field, kind: str) -> FpgaMapping | None:
     errors = len(found.findings.errors)
-    shape = resource_shape(API, RecordOf(dict(_SPECS[kind]), tuple(_SPECS[kind])), "spec", namespace=DNS_LABEL)
-    resource = shape.read(found)
+    field_type = resource_type(API, RecordOf(dict(_SPECS[kind]), tuple(_SPECS[kind])), "spec", namespace=DNS_LABEL)
+    resource = field_type.read(found)
     metadata, spec = resource.part("metadata"), resource.part("spec")
     if len(found.findings.errors) > errors or LABEL_TEXT.read(metadata.field.child("name")) is None:
         return None

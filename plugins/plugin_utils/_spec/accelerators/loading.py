@@ -78,8 +78,8 @@ def load_accelerators(
 
 def _defaults(settings: Mapping[str, Any], findings: Findings) -> Defaults:
     given = {
-        name: shape.read(Field(settings[name], findings, root=f"accelerators_{name}"))
-        for name, shape in DEFAULTS.items()
+        name: field_type.read(Field(settings[name], findings, root=f"accelerators_{name}"))
+        for name, field_type in DEFAULTS.items()
         if settings.get(name) not in (None, "")
     }
     return replace(Defaults(release=RELEASE), **{name: value for name, value in given.items() if value})

@@ -20,7 +20,7 @@ LONGEST_NAMESPACE = LONGEST_NAME_AND_NAMESPACE - 13  # leaves room for a family,
 @dataclass(frozen=True)
 class Option:
     name: str  # in a native entry
-    shape: FieldType
+    field_type: FieldType
     field: str = ""  # in the vendor's resource, if it is there
     flag: str = ""  # of the plugin, if it is for the plugin
     default: Any = None

@@ -29,11 +29,11 @@ class _Companion(FieldType):
         if not isinstance(field.value, dict):
             raise unexpected("a Kubernetes object", field.value)
         problems = len(field.findings.errors)
-        for name, shape in _IDENTITY.items():
+        for name, field_type in _IDENTITY.items():
             if field.value.get(name) is None:
                 field.child(name).error("is required")
             else:
-                shape.read(field.child(name))
+                field_type.read(field.child(name))
         if (field.value.get("apiVersion"), field.value.get("kind")) == ("v1", "Secret"):
             _check_secret(field)
         try:

@@ -21,20 +21,20 @@ _QUOTING = ("'", "flag", "cannot tell", "--")
 
 @dataclass
 class Discreet(FieldType):
-    """A shape whose problems do not quote a secret."""
+    """A field type whose problems do not quote a secret."""
 
-    shape: FieldType
+    field_type: FieldType
     always: bool = False  # all of it is secret, wherever it is from
 
     def _read(self, field: Field) -> Any:
         field = replace(field, vaulted=field.vaulted or self.always)
         own = Findings(warnings=field.findings.warnings)
-        value = self.shape.read(replace(field, findings=own))
+        value = self.field_type.read(replace(field, findings=own))
         field.findings.errors += [replace(each, message=discreetly(each.message, field)) for each in own.errors]
         return value
 
     def _schema(self) -> Schema:
-        return self.shape.schema()
+        return self.field_type.schema()
 
 
 def discreetly(message: str, field: Field) -> str:

@@ -99,7 +99,9 @@ def workload_types(*, native: bool) -> tuple[FieldType, FieldType]:
             values = {name: value for name in fields if (value := section.get(spelt(name))) is not None}
             return make(**values) if all(name in values for name in required) else None
 
-        return RecordOf({spelt(name): shape for name, shape in fields.items()}, tuple(map(spelt, required))).then(build)
+        return RecordOf(
+            {spelt(name): field_type for name, field_type in fields.items()}, tuple(map(spelt, required))
+        ).then(build)
 
     def dra(driver_name: str, device_classes: tuple[KubernetesObject, ...] = (), **others: Any) -> Dra:
         return Dra(Workload(**others), driver_name, device_classes)

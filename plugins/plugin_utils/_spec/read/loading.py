@@ -105,16 +105,16 @@ def load_driver(value: object, locate: Locate | None = None) -> Driver:
     return driver
 
 
-def read_variable(variable: Field, shape: FieldType, read: Read | None) -> Any:
+def read_variable(variable: Field, field_type: FieldType, read: Read | None) -> Any:
     if isinstance(variable.value, str):
         root = variable.root
         documents = read_documents(variable.value, f"<{root}>", variable.findings, root, variable.secret) or []
         if len(documents) > 1:
             documents[1].error("must be one YAML document")
-        return shape.read(documents[0]) if documents else None
+        return field_type.read(documents[0]) if documents else None
     if variable.locate:
         check_lost_keys(variable, read)
-    return None if variable.value is None else shape.read(variable)
+    return None if variable.value is None else field_type.read(variable)
 
 
 def _no_module(objects: Manifests) -> str:

@@ -126,9 +126,9 @@ def _files(
         return str(path) if isinstance(path, Path) else path
 
     given = [as_text(path) for path in paths] if isinstance(paths, (list, tuple)) else as_text(paths or [])
-    shape = ListOf(Text().then(printable).then(files_at), lone=True)
+    field_type = ListOf(Text().then(printable).then(files_at), lone=True)
     unique: dict[str, tuple[Path, bool]] = {}
-    for files in shape.read(Field(given, findings, root=MANIFESTS_VARIABLE)) or ():
+    for files in field_type.read(Field(given, findings, root=MANIFESTS_VARIABLE)) or ():
         for path, named in files:
             unique.setdefault(os.path.realpath(path), (path, named))
     return list(unique.values())
