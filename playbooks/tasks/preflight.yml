@@ -16,6 +16,7 @@
     - name: Report  # noqa: run-once[task]
       baremetal.kmod.kmod_preflight_report:
         path: "{{ kernel_modules_report | default('') }}"
+        registered: {kmod_preflight: kernel_modules_preflight}
       run_once: true
 
 - name: Fail where a check did

@@ -54,7 +54,7 @@ class ActionModule(OnController, Action):
         else:
             self._add(self.variables["inventory_hostname"], arguments, self.environment())
         groups = list(self._groups.values())
-        earlier = earlier_nodes(self, batch) if any(group.client for group in groups) else []
+        earlier = earlier_nodes(self, batch, arguments["registered"]) if any(group.client for group in groups) else []
         slicing = replace(slicing_of(self), lock=self.play_path("records") if runs_alone(self) else None)
         with ThreadPoolExecutor(CLUSTERS_AT_ONCE) as pool:
             for done in pool.map(lambda g: reconcile(g.client, g.hosts, g.settings, earlier, slicing), groups):
@@ -90,7 +90,7 @@ class ActionModule(OnController, Action):
         cluster = _text([{name: arguments[name] for name in _cluster.CLUSTER_OPTIONS}, environment])
         spec = self._spec(arguments, environment, cluster)
         if isinstance(spec, KmodError):
-            if outcomes and all(str(spec) in outcome.message for outcome in outcomes):
+            if outcomes and all(outcome.refused for outcome in outcomes):
                 return  # `kmod` has already reported this error
             raise spec
         if (cluster, settings) not in self._groups:

@@ -33,19 +33,17 @@ from ..plugin_utils._models.plain import plain
 from ..plugin_utils._report.accelerators import accelerator_table, host_counts, write_accelerators
 
 _PHASES = ("start", "survey", "make_way", "prepare", "deploy", "report")
-# Where the role registers each phase's result for the next.
-_SURVEYED, _CLEARED, _PREPARED = (f"accelerators_{name}" for name in ("surveyed", "cleared", "prepared"))
-_RESULT = "accelerators_result"
 
 
 class ActionModule(AcceleratorAction):
     ARGUMENTS: ClassVar[ArgumentSpec] = {
         "phase": {"type": "str", "choices": list(_PHASES), "required": True},
         "path": {"type": "path"},
+        "registered": {"type": "dict"},
     }
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        phase = arguments["phase"]
+        phase, self._names = arguments["phase"], arguments["registered"]
         if phase in ("start", "report"):
             path = self.destination(arguments["path"])
             return self._start(path) if phase == "start" else self._close(path)
@@ -59,7 +57,7 @@ class ActionModule(AcceleratorAction):
         name = plain(self.variables["inventory_hostname"])
         host = HostReadiness(name, name)
         if phase == "prepare":
-            host = decode(HostReadiness, plain(self.variables[_CLEARED]["nodes"][name]))
+            host = decode(HostReadiness, plain(self.variables[self._names["make_way"]]["nodes"][name]))
             if host.failed or not host.steps:
                 return {"node": encode(host)}
         with contextlib.closing(AnsibleLink(self)) as link:
@@ -74,7 +72,7 @@ class ActionModule(AcceleratorAction):
         return result | ({"diff": plan_as_diff(host.steps)} if result["changed"] and self.diff_mode else {})
 
     def _in_clusters(self, phase: str) -> dict[str, Any]:
-        batch, source = batch_of(self), _SURVEYED if phase == "make_way" else _PREPARED
+        batch, source = batch_of(self), "survey" if phase == "make_way" else "prepare"
         hosts = {name: self._registered(name, source) or HostReadiness(name, name) for name in batch}
         runs = self._runs(hosts)
         step = ClusterRun.make_way if phase == "make_way" else partial(ClusterRun.deploy, earlier=self._earlier(batch))
@@ -106,43 +104,43 @@ class ActionModule(AcceleratorAction):
                     hosts[name] = host.abandoned(error)
         return [ClusterRun(client, key[1], members) for key, members in groups.items() if (client := clients[key[0]])]
 
-    def _registered(self, host: str, variable: str) -> HostReadiness | None:
-        node = self.variables["hostvars"][host].get(variable, {}).get("node")
+    def _registered(self, host: str, phase: str) -> HostReadiness | None:
+        node = self.variables["hostvars"][host].get(self._names[phase], {}).get("node")
         return decode(HostReadiness, plain(node)) if node else None
 
     def _earlier(self, batch: list[str]) -> list[tuple[str]]:
         """Under `serial`, the Nodes whose turn is over."""
         hosts = plain(self.variables["ansible_play_hosts_all"])
-        over = (self._registered(host, _PREPARED) for host in hosts[: hosts.index(batch[0])]) if batch else ()
+        over = (self._registered(host, "prepare") for host in hosts[: hosts.index(batch[0])]) if batch else ()
         return [(host.node_name,) for host in over if host]
 
     def _start(self, path: Path | None) -> dict[str, Any]:
         if path:
             _report.check_path(path)
-        enlist(self, _RESULT)
+        enlist(self, "accelerators")
         return {}
 
     def _close(self, path: Path | None) -> dict[str, Any]:
         """With no batches, the last host to come here reports."""
         if not runs_alone(self):
             return self._report({}, path)
-        own = plain(self.variables.get(_RESULT, {}))
-        with notes_if_last(self, _RESULT, own) as notes:
+        own = plain(self.variables.get(self._names["deploy"], {}))
+        with notes_if_last(self, "accelerators", own) as notes:
             return {} if notes is None else self._report(notes, path)
 
     def _report(self, notes: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
-        registered = Registered(self, _SURVEYED, _CLEARED, _PREPARED, _RESULT)
+        registered = Registered(self, self._names)
         hosts, nodes = list[HostReadiness](), dict[str, Any]()
         plugins: dict[tuple[str, str], PluginStatus] = {}
         for name in registered.hosts:
             results, dropout = registered.of(name)
             if dropout:
-                seen = results[_PREPARED].get("node") or results[_SURVEYED].get("node")
+                seen = results["prepare"].get("node") or results["survey"].get("node")
                 host = (decode(HostReadiness, plain(seen)) if seen else HostReadiness(name, name)).abandoned(dropout)
                 hosts.append(replace(host, unreachable=host.unreachable or isinstance(dropout, UnreachableError)))
                 continue
             # The hosts of a batch share one result.
-            if name not in nodes and name in (result := notes.get(name) or results[_RESULT]).get("nodes", ()):
+            if name not in nodes and name in (result := notes.get(name) or results["deploy"]).get("nodes", ()):
                 nodes |= plain(result["nodes"])
                 statuses = (decode(PluginStatus, each) for each in plain(result["plugins"]))
                 plugins |= {(each.cluster, each.module): each for each in statuses}

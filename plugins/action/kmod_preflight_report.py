@@ -21,14 +21,12 @@ from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.outcome import Outcome
 from ..plugin_utils._models.plain import plain
 
-_RESULT = "kernel_modules_preflight"
-
 
 class ActionModule(OnController, Action):
-    ARGUMENTS: ClassVar[ArgumentSpec] = {"path": {"type": "path"}}
+    ARGUMENTS: ClassVar[ArgumentSpec] = {"path": {"type": "path"}, "registered": {"type": "dict"}}
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        results = list(self._results())
+        results = list(self._results(arguments["registered"]))
         outcomes = [decode(Outcome, result["node"]) for result in results]
         matrix = merged((result["node"]["host"], decode(HostPreflight, result["findings"])) for result in results)
         table = _report.matrix_table(matrix, outcomes)
@@ -38,11 +36,11 @@ class ActionModule(OnController, Action):
         judged = [replace(one, failed=bool(result["errors"])) for one, result in zip(outcomes, results, strict=True)]
         return {"table": table, **as_stats(Account("preflight", self.check_mode, judged).stats())}
 
-    def _results(self) -> Iterator[dict[str, Any]]:
-        registered = Registered(self, _RESULT)
+    def _results(self, names: dict[str, str]) -> Iterator[dict[str, Any]]:
+        registered = Registered(self, names)
         for host in registered.hosts:
             results, dropout = registered.of(host)
             if dropout:
                 yield {"node": encode(failure(Outcome(host, host), dropout)), "findings": {}, "errors": [str(dropout)]}
-            elif "node" in results[_RESULT]:
-                yield plain(results[_RESULT])
+            elif "node" in results["kmod_preflight"]:
+                yield plain(results["kmod_preflight"])

@@ -15,19 +15,18 @@ from ..plugin_utils._ansible.run_once import enlist, notes_if_last, runs_alone
 from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._ansible.summary import close_run
 from ..plugin_utils._jobs.apply.link import UnreachableError
-from ..plugin_utils._jobs.rollout.board import all_entries
+from ..plugin_utils._jobs.rollout.host_table import all_entries
 from ..plugin_utils._jobs.workloads import Trouble, with_trouble
 from ..plugin_utils._models.option import ArgumentSpec
-from ..plugin_utils._models.outcome import DriverOutcome, Outcome, also_failed
+from ..plugin_utils._models.outcome import DriverOutcome, Outcome, after_labelling, also_failed
 from ..plugin_utils._models.plain import plain
-
-_RESULT, _SYNCED, _PLUGINS = "kernel_modules_result", "kernel_modules_sync_result", "device_plugins_result"
 
 
 class ActionModule(OnController, Action):
     ARGUMENTS: ClassVar[ArgumentSpec] = {
         "path": {"type": "path"},
         "job": {"type": "str", "default": "apply"},
+        "registered": {"type": "dict"},
         "check_path_only": {"type": "bool", "default": False},
     }
 
@@ -41,8 +40,8 @@ class ActionModule(OnController, Action):
             enlist(self, "report")
             return {}
         job = arguments["job"]
-        # A rollout labels each Node in its turn, so a result of node_sync would be another call's.
-        registered = Registered(self, _RESULT, *([] if job == "rollout" else [_SYNCED]), _PLUGINS)
+        self._names = arguments["registered"]
+        registered = Registered(self, self._names)
         if not alone:
             outcomes = (self._outcome(registered, host, job) for host in registered.hosts)
             return close_run(self, list(filter(None, outcomes)), job, path)
@@ -58,17 +57,15 @@ class ActionModule(OnController, Action):
 
     def _outcome(self, registered: Registered, host: str, job: str) -> Outcome | None:
         results, dropout = registered.of(host)
-        if "node" in results[_RESULT]:
-            outcome = decode(Outcome, plain(results[_RESULT]["node"]))
+        if "node" in results["kmod"]:
+            outcome = decode(Outcome, plain(results["kmod"]["node"]))
         elif dropout:
             outcome = self._last_seen.get(host) or self._unread(host)
         else:
             return None
-        for synced in plain(results.get(_SYNCED, {}).get("nodes", ())):
-            outcome = replace(outcome, node_name=synced["node_name"])
-            if synced["error"]:
-                outcome = also_failed(outcome, f"its Node was not labelled: {synced['error']}")
-        if trouble := results[_PLUGINS].get("hosts", {}).get(host):
+        for synced in plain(results.get("node_sync", {}).get("nodes", ())):
+            outcome = after_labelling(outcome, synced["node_name"], synced["error"])
+        if trouble := results["device_plugin"].get("hosts", {}).get(host):
             outcome = with_trouble(outcome, decode(Trouble, plain(trouble)))
         if not dropout:
             return outcome
@@ -79,7 +76,7 @@ class ActionModule(OnController, Action):
 
     def _unread(self, host: str) -> Outcome:
         """An earlier call may have told the names of the host and its drivers. Their states are out of date."""
-        node = self.variables["hostvars"][host].get(_RESULT, {}).get("node")
+        node = self.variables["hostvars"][host].get(self._names["kmod"], {}).get("node")
         older = decode(Outcome, plain(node)) if node else Outcome(host, host)
         drivers = tuple(DriverOutcome(driver.name, driver.namespace, "unknown") for driver in older.drivers)
         return Outcome(host, older.node_name, older.hostname, drivers=drivers)

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import time
 from dataclasses import replace
-from typing import Any, ClassVar
+from functools import cache, cached_property, partial
+from typing import Any, ClassVar, get_args
 
 from ..module_utils._codec import encode, fingerprint
 from ..module_utils._errors import KmodError
 from ..plugin_utils._ansible.build import image_builder_for
 from ..plugin_utils._ansible.drivers import DriverAction
 from ..plugin_utils._ansible.link import AnsibleLink
-from ..plugin_utils._ansible.results import plugin_errors
+from ..plugin_utils._ansible.registered import HostResults
 from ..plugin_utils._ansible.rollout_policy import POLICY_ARGUMENTS, policy_from
 from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._jobs.merged_report import Account, give_account
-from ..plugin_utils._jobs.rollout.board import Board, HostEntry, all_entries
-from ..plugin_utils._jobs.rollout.budget import FileBudget
-from ..plugin_utils._jobs.rollout.phases import Rollout, withdraw
-from ..plugin_utils._jobs.rollout.sharing import SharedBudget
+from ..plugin_utils._jobs.rollout.budget import BudgetFile
+from ..plugin_utils._jobs.rollout.budget_store import BudgetStore
+from ..plugin_utils._jobs.rollout.host_table import HostEntry, HostTable, Phase, all_entries
+from ..plugin_utils._jobs.rollout.phases import Rollout, run_phase, withdraw
 from ..plugin_utils._jobs.rollout.turn import Turn
 from ..plugin_utils._models.option import ArgumentSpec
 from ..plugin_utils._models.outcome import Outcome, also_failed
@@ -32,12 +32,13 @@ _HOSTS_A_SECOND = 20
 class ActionModule(DriverAction):
     ARGUMENTS: ClassVar[ArgumentSpec] = {
         **DriverAction.ARGUMENTS,
-        "phase": {"type": "str", "choices": ["survey", "mend", "roll", "settle", "finish"], "required": True},
+        "phase": {"type": "str", "choices": list(get_args(Phase)), "required": True},
         "policy": {"type": "dict", "options": POLICY_ARGUMENTS},
         "report": {"type": "path"},
+        "registered": {"type": "dict", "default": {}},
     }
 
-    _budget: SharedBudget | None = None
+    _store: BudgetStore | None = None
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -52,20 +53,15 @@ class ActionModule(DriverAction):
 
     def _perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         phase = arguments["phase"]
-        if phase == "survey":
-            unfit = self._why_play_is_unfit()
-            return {"failed": True, "msg": unfit} if unfit else self._take_part(arguments, None)
-        entry = self._board.get(self._place)
-        closes = phase == "finish" and not (self.check_mode or entry.outcome.left_alone)
-        if closes and self._board.is_first_to("close"):
-            self._join(arguments).close()
-        obstacles = plugin_errors(self.variables) if phase == "mend" and not self.check_mode else []
-        if obstacles and entry.phase:
-            self._join(arguments)
-            raise KmodError("\n".join(obstacles))
-        if self.check_mode or not entry.is_due(phase):
+        if phase == "survey" and (unfit := self._why_play_is_unfit()):
+            return {"failed": True, "msg": unfit}
+        entry, errors = self._entry(), HostResults(self.variables, arguments["registered"]).plugin_errors()
+        with contextlib.closing(AnsibleLink(self)) as link:
+            store, rollout = partial(self._join, arguments), partial(self._rollout, arguments, link)
+            outcome = run_phase(phase, self._place, self._table, store, rollout, self.check_mode, errors)
+        if outcome is None:
             return self._answer(entry.outcome, acted=False) | _foreseen(entry)
-        return self._take_part(arguments, entry)
+        return {**link.extras, **self._answer(outcome, phase == "survey" or outcome.steps != entry.outcome.steps)}
 
     def _why_play_is_unfit(self) -> str:
         play, variables = self.play, self.variables
@@ -76,44 +72,40 @@ class ActionModule(DriverAction):
             return f"{rule}, so it cannot run under `serial`. Use kernel_modules_rollout_max_unavailable instead."
         return ""
 
-    def _join(self, arguments: dict[str, Any]) -> SharedBudget:
-        connect = functools.cache(functools.partial(self.connect, arguments))
-        self._budget = SharedBudget(self._board.folder, connect, slicing_of(self), self.check_mode)
-        return self._budget
+    def _join(self, arguments: dict[str, Any]) -> BudgetStore:
+        connect = cache(partial(self.connect, arguments))
+        self._store = BudgetStore(self._table.folder, connect, slicing_of(self), self.check_mode)
+        return self._store
 
-    def _take_part(self, arguments: dict[str, Any], entry: HostEntry | None) -> dict[str, Any]:
-        budget = self._join(arguments)
+    def _rollout(self, arguments: dict[str, Any], link: AnsibleLink) -> Rollout:
+        store = self._join(arguments)
         policy, options, spec = policy_from(arguments["policy"]), self.options(arguments), self.load_spec(arguments)
-        board, connect = self._board, budget.connect
+        table, connect = self._table, store.connect
         path = self.destination(arguments["report"])
         # A slice's account crosses the network, with those of all the others.
-        pause = len(self.variables["ansible_play_hosts_all"]) // _HOSTS_A_SECOND if budget.is_sliced else 0
+        pause = len(self.variables["ansible_play_hosts_all"]) // _HOSTS_A_SECOND if store.is_sliced else 0
 
         def publish() -> None:
-            if (path or budget.is_sliced) and (not pause or board.is_first_to(f"{time.monotonic() // pause}.told")):
+            if (path or store.is_sliced) and (not pause or table.is_first_to(f"{time.monotonic() // pause}.told")):
                 account = Account("rollout", False, [one.outcome for one in all_entries(self.rollout_path)])
-                give_account(account, budget.slicing, connect, path)
+                give_account(account, store.slicing, connect, path)
 
-        with contextlib.closing(AnsibleLink(self)) as link:
-            images = self.images(arguments)
-            turn = Turn(spec, options, policy, link, images, connect, image_builder_for(self, arguments, spec, images))
-            rollout = Rollout(turn, board, budget, publish)
-            outcome = rollout.act(arguments["phase"], entry) if entry else rollout.survey(self._place)
-        answer = self._answer(outcome, acted=entry is None or outcome.steps != entry.outcome.steps)
-        return {**link.extras, **answer}
+        images = self.images(arguments)
+        turn = Turn(spec, options, policy, link, images, connect, image_builder_for(self, arguments, spec, images))
+        return Rollout(turn, table, store, publish)
 
     def refusal(self, error: KmodError) -> dict[str, Any]:
         """Bad input fails the host like anything else: at the end, and within the failure budget."""
         entry = self._entry()
         outcome = entry.outcome
-        if str(error) not in outcome.message:
+        if not entry.withdrawn:
             outcome = replace(also_failed(outcome, str(error)), rollout="failed")
-            withdraw(self._board, self._budget or FileBudget(self._board.folder), replace(entry, outcome=outcome))
+            withdraw(self._table, self._store or BudgetFile(self._table.folder), replace(entry, outcome=outcome))
         return self._answer(outcome, acted=False)
 
     def _entry(self) -> HostEntry:
         try:
-            return self._board.get(self._place)
+            return self._table.get(self._place)
         except FileNotFoundError:
             return HostEntry(self._place, Outcome(self._host, str(self.given.get("node_name") or self._host)))
 
@@ -128,12 +120,12 @@ class ActionModule(DriverAction):
     def _place(self) -> int:
         return int(self.variables["ansible_play_hosts_all"].index(self.variables["inventory_hostname"]))
 
-    @functools.cached_property
-    def _board(self) -> Board:
+    @cached_property
+    def _table(self) -> HostTable:
         cluster = fingerprint(str(self.given.get("cluster_name") or "").strip())
         folder = self.rollout_path / cluster
         folder.mkdir(parents=True, exist_ok=True)
-        return Board(folder)
+        return HostTable(folder)
 
 
 def _foreseen(entry: HostEntry) -> dict[str, Any]:

@@ -381,8 +381,14 @@ options:
     description: >-
       For a task with C(run_once), the name of a variable that holds this action's options as a dict. It is evaluated
       for each host of the batch, and hosts that share a cluster are handled together. Of the task's own options only
-      O(fail_on_error) is then used.
+      O(fail_on_error) and O(registered) are then used.
     type: str
+  registered:
+    description: >-
+      The variable in which each host has registered the result of M(baremetal.kmod.kmod). Under C(serial), it shows
+      which Nodes an earlier batch has handled.
+    type: str
+    default: kernel_modules_result
   fail_on_error:
     description: Whether the task fails if any host had an error. If V(false), see RV(hosts).
     type: bool

@@ -17,6 +17,9 @@ options:
   path:
     description: For V(start) and V(report), a C(.json) or C(.html) file on the controller.
     type: path
+  registered:
+    description: The names of the variables in which the role registers its tasks' results.
+    type: dict
 extends_documentation_fragment:
   - baremetal.kmod.attributes
 attributes:

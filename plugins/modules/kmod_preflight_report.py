@@ -12,6 +12,9 @@ options:
   path:
     description: The report's file.
     type: path
+  registered:
+    description: The name of the variable in which the playbook registers each host's result.
+    type: dict
 """
 
 EXAMPLES = r"""

@@ -20,6 +20,9 @@ options:
     description: Only refuse a path that could not be written.
     type: bool
     default: false
+  registered:
+    description: The names of the variables in which the role registers its tasks' results.
+    type: dict
 """
 
 EXAMPLES = r"""

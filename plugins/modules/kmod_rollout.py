@@ -23,7 +23,7 @@ options:
   phase:
     description: The phase.
     type: str
-    choices: [survey, mend, roll, settle, finish]
+    choices: [survey, recover, roll, settle, finish]
     required: true
   policy:
     description: The C(kernel_modules_rollout_*) variables, without that prefix.
@@ -31,6 +31,10 @@ options:
   report:
     description: The report's file, which is written again around each node's turn.
     type: path
+  registered:
+    description: The names of the variables in which the role registers its tasks' results.
+    type: dict
+    default: {}
 """
 
 EXAMPLES = r"""

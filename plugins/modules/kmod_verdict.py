@@ -21,6 +21,9 @@ options:
   job:
     description: A job of the kernel_modules role, whose registered results then stand for the other options.
     type: str
+  registered:
+    description: The names of the variables in which the role registers its tasks' results.
+    type: dict
 """
 
 EXAMPLES = r"""

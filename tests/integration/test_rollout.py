@@ -52,7 +52,7 @@ def stage(cluster, fleet):
         cluster.request("DELETE", path, {"gracePeriodSeconds": 0})
 
 
-def standing(cluster, name):
+def node_state(cluster, name):
     """Its version if it is labelled ready, whether it is closed, and whether it has our annotation."""
     node = cluster.node(name)
     labels, closed = node["metadata"].get("labels", {}), node["spec"].get("unschedulable") or node["spec"].get("taints")
@@ -117,7 +117,7 @@ def test_a_plugin_that_does_not_stop_leaves_the_node_as_it_was(cluster, fleet, s
     stage.slow.add("plugin-a")
     before = fleet.machines["a"].files()
     assert "default/plugin-a" in fleet.apply("a", fleet.plugged("v2"), plugin_timeout=1).message
-    assert (standing(cluster, "a"), fleet.machines["a"].files()) == (("v1", False, False), before)
+    assert (node_state(cluster, "a"), fleet.machines["a"].files()) == (("v1", False, False), before)
 
 
 def test_remove_stops_the_plugin_and_the_unload_is_announced(cluster, fleet, stage):
@@ -143,7 +143,7 @@ def test_the_pods_that_the_policy_names_are_evicted(cluster, fleet, stage, polic
     stage.add_pod("selector", "a", nodeSelector={READY: ""})
     stage.add_pod("neighbour", "a")
     outcomes = fleet.roll(fleet.plugged("v2"), only="a", **policy)
-    assert (outcomes["a"].message, standing(cluster, "a")) == ("", ("v2", False, False))
+    assert (outcomes["a"].message, node_state(cluster, "a")) == ("", ("v2", False, False))
     assert set(stage.pods()) - {"plugin-a", "plugin-b"} == left
     assert [line for line in story(stage, "a") if "ended" not in line] == TURN and story(stage, "b") == []
 
@@ -151,7 +151,7 @@ def test_the_pods_that_the_policy_names_are_evicted(cluster, fleet, stage, polic
 def test_with_evict_none_a_user_makes_the_swap_fail_and_the_node_is_opened(cluster, fleet, stage):
     stage.add_pod("user", "a", resource=RESOURCE)
     assert "cannot unload" in fleet.roll(fleet.plugged("v2"), evict="none", only="a")["a"].message
-    assert (standing(cluster, "a"), "user" in stage.pods()) == (("v1", False, False), True)
+    assert (node_state(cluster, "a"), "user" in stage.pods()) == (("v1", False, False), True)
 
 
 def test_an_unchanged_node_is_not_written_to(cluster, fleet, stage):
@@ -180,7 +180,7 @@ def test_a_pod_is_tried_again_and_waited_for_by_its_uid(cluster, fleet, stage, m
         if seen[-1] == "evict" and seen.count("evict") == 3:
             allow(cluster, "db", 1)
         if seen[-5:] == ["evict", *["list"] * 4] and "db-0" in stage.slow:
-            assert (standing(cluster, "a")[0], fleet.builds()[0]) == ("v1", "v1")
+            assert (node_state(cluster, "a")[0], fleet.builds()[0]) == ("v1", "v1")
             with stage.lock:
                 cluster.request("DELETE", f"{PODS}/db-0", {"gracePeriodSeconds": 0})
                 stage.add_pod("db-0", "a", {"app": "db"})
@@ -196,13 +196,13 @@ def test_a_build_with_no_working_device_is_undone_at_the_canary(cluster, fleet, 
     outcomes = fleet.roll(fleet.plugged("v2"), ready_timeout=5)
     assert (results(outcomes), fleet.builds()) == (["failed", "skipped"], ["v1"] * 2)
     assert outcomes["a"].message == f"lab_nic: {RESOURCE} is not allocatable on Node a after 5 s"
-    assert (standing(cluster, "a"), outcomes["a"].drivers[0].state) == (("v1", False, False), "rolled-back")
+    assert (node_state(cluster, "a"), outcomes["a"].drivers[0].state) == (("v1", False, False), "rolled-back")
 
 
 def test_a_node_on_which_no_build_works_stays_closed_and_unlabelled(cluster, fleet, stage):
     stage.barren = {("a", "v1"), ("a", "v2")}
     assert fleet.roll(fleet.plugged("v2"), ready_timeout=1)["a"].message.count("is not allocatable") == 1
-    assert standing(cluster, "a") == (None, True, True)
+    assert node_state(cluster, "a") == (None, True, True)
 
 
 @pytest.mark.parametrize("health_check", [None, {"command": ["false"]}])
@@ -210,7 +210,7 @@ def test_a_first_install_with_no_working_device_gets_no_ready_label(cluster, fle
     fleet.apply("a", fleet.plugged("v1"), state="absent")
     stage.barren.add(("a", "v2"))
     assert fleet.roll({**fleet.plugged("v2"), "health_check": health_check}, only="a", ready_timeout=1)["a"].failed
-    assert (standing(cluster, "a"), fleet.builds()[0]) == ((None, False, False), None)
+    assert (node_state(cluster, "a"), fleet.builds()[0]) == ((None, False, False), None)
 
 
 @pytest.mark.parametrize("why", ["cordoned", "not ready"])
@@ -249,9 +249,9 @@ def test_an_uncordon_that_gets_503_fails_visibly_and_the_next_run_lifts_only_our
         intercept(fleet, patch, refuse)
         outcomes = fleet.roll(fleet.plugged("v2"), max_unavailable="2")
     assert "could not be lifted" in outcomes["b"].message and "503" in outcomes["b"].message and len(refused) > 1
-    assert [standing(cluster, name) for name in "ab"] == [("v2", True, False), ("v2", True, True)]
+    assert [node_state(cluster, name) for name in "ab"] == [("v2", True, False), ("v2", True, True)]
     assert results(fleet.roll(fleet.plugged("v2"))) == ["unchanged", "updated"]
-    assert [standing(cluster, name) for name in "ab"] == [("v2", True, False), ("v2", False, False)]
+    assert [node_state(cluster, name) for name in "ab"] == [("v2", True, False), ("v2", False, False)]
 
 
 class Killed(BaseException):
@@ -277,7 +277,7 @@ def test_a_rollout_that_is_cut_off_at_any_write_resumes(cluster, fleet, stage, m
         intercept(fleet, patch, kill)
         fleet.roll(fleet.plugged("v2"), only="a", duration=1)
     assert [outcome.message for outcome in fleet.roll(fleet.plugged("v2")).values()] == ["", ""]
-    assert ([standing(cluster, name) for name in "ab"], stage.most_closed) == ([("v2", False, False)] * 2, 1)
+    assert ([node_state(cluster, name) for name in "ab"], stage.most_closed) == ([("v2", False, False)] * 2, 1)
 
 
 def test_an_outage_during_the_swap_is_outlasted(cluster, fleet, stage, monkeypatch):
@@ -290,7 +290,7 @@ def test_an_outage_during_the_swap_is_outlasted(cluster, fleet, stage, monkeypat
 
     intercept(fleet, monkeypatch, go_down)
     assert fleet.roll(fleet.plugged("v2"), only="a")["a"].message == ""
-    assert (standing(cluster, "a"), story(stage, "a")) == (("v2", False, False), TURN)
+    assert (node_state(cluster, "a"), story(stage, "a")) == (("v2", False, False), TURN)
     assert [event["reason"] for event in cluster.events("a")] == ["ModuleLoaded"]
 
 
@@ -343,7 +343,7 @@ def test_a_dra_drivers_claimants_are_evicted_and_it_must_publish_a_device(cluste
 def test_finished_nodes_are_drained_again_to_be_rolled_back(cluster, fleet, stage):
     fleet.break_build("b", "v2")
     assert results(fleet.roll(fleet.plugged("v2"), roll_back=True)) == ["rolled-back", "failed"]
-    assert [standing(cluster, name) for name in "ab"] == [("v1", False, False)] * 2
+    assert [node_state(cluster, name) for name in "ab"] == [("v1", False, False)] * 2
     assert story(stage, "a") == [*TURN, "closed", "plugin stopped", "plugin started on v1", "opened"]
 
 
@@ -358,7 +358,7 @@ def test_a_resumed_node_whose_device_does_not_work_goes_back_to_what_it_ran(clus
         intercept(fleet, patch, kill)
         fleet.roll(fleet.plugged("v2"), only="a", duration=1)
     assert results(fleet.roll(fleet.plugged("v2"), ready_timeout=5)) == ["failed", "skipped"]
-    assert (fleet.builds(), standing(cluster, "a")) == (["v1"] * 2, ("v1", False, False))
+    assert (fleet.builds(), node_state(cluster, "a")) == (["v1"] * 2, ("v1", False, False))
 
 
 def test_apply_needs_to_see_only_the_pods_of_the_modules_namespace(fleet, stage, monkeypatch):
@@ -388,7 +388,7 @@ def test_a_new_version_of_the_same_build_is_tried_on_the_canary(cluster, fleet, 
     if resumed:
         cut_off(fleet, monkeypatch, entry)
     assert results(fleet.roll(entry, ready_timeout=5)) == ["failed", "skipped"]
-    assert ([standing(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
+    assert ([node_state(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
 
 
 def test_a_driver_that_another_loaded_keeps_its_label_while_its_module_is_loaded(cluster, fleet, stage):
@@ -399,7 +399,7 @@ def test_a_driver_that_another_loaded_keeps_its_label_while_its_module_is_loaded
     entry = {**fleet.plugged("v2"), "replaces": ["lab_nic", "lab_core"]}
     outcomes = fleet.roll(entry, options={"plugin_timeout": 1})
     assert results(outcomes) == ["failed", "skipped"] and "default/plugin-a" in outcomes["a"].message
-    assert ([standing(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
+    assert ([node_state(cluster, name) for name in "ab"], story(stage, "b")) == ([("v1", False, False)] * 2, [])
     assert fleet.apply("b", fleet.plugged("v2"), paused=True).drivers[0].ready is None
     fleet.machines["b"].use("lab_nic", 0)
     fleet.machines["b"].run(["rmmod", "lab_nic"])
@@ -413,14 +413,14 @@ def test_a_node_left_closed_for_a_driver_stays_so_until_that_driver_is_gone(clus
     stage.barren = {("a", "v1"), ("a", "v2")}
     fleet.roll(fleet.plugged("v2"), only="a", ready_timeout=1)
     other = fleet.roll(fleet.driver("lab_solo", "v1"), only="a")["a"]
-    assert (other.rollout, standing(cluster, "a")) == ("updated", (None, True, True))
+    assert (other.rollout, node_state(cluster, "a")) == ("updated", (None, True, True))
     assert any("stays closed for default/lab_nic" in line for line in other.warnings)
     assert results(fleet.roll(fleet.driver("lab_solo", "v1"), only="a")) == ["unchanged"]
     for build, state in (("v1", "query"), ("v2", "present")):
         assert "no ready label" in sync(fleet.apply("a", fleet.plugged(build), state=state)).warnings[0]
-        assert standing(cluster, "a") == (None, True, True)
+        assert node_state(cluster, "a") == (None, True, True)
     assert sync(fleet.apply("a", fleet.plugged("v2"), state="absent")).changed
-    assert standing(cluster, "a") == (None, False, False)
+    assert node_state(cluster, "a") == (None, False, False)
 
 
 def test_a_resumed_canary_is_still_a_canary(fleet, stage, monkeypatch):

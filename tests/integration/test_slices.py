@@ -1,4 +1,4 @@
-"""Slices and concurrent jobs that share only a real API server. Each is a thread here, with a folder of its own."""
+"""Slices and concurrent jobs that state only a real API server. Each is a thread here, with a folder of its own."""
 
 import json
 import threading
@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import shares
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import budget_lease
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import cordons
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merged_report import Account, give_account
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import scheduler, sharing, turn
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import budget_store, scheduler, turn
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.slices import Slicing
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.workloads import (
     WorkloadSettings,
@@ -30,7 +30,12 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 
 @pytest.fixture
 def fleet(cluster, kubeconfig, tmp_path, monkeypatch):
-    for module, pace in ((waiting, "PACE"), (scheduler, "PACE"), (scheduler, "_QUEUE_PACE"), (sharing, "_FRESH_FOR")):
+    for module, pace in (
+        (waiting, "PACE"),
+        (scheduler, "PACE"),
+        (scheduler, "_QUEUE_PACE"),
+        (budget_store, "_FRESH_FOR"),
+    ):
         monkeypatch.setattr(module, pace, 0.05)
     client = _cluster.connect({"kubeconfig": str(kubeconfig)}, {}, [])
     fleet = FleetRig(tmp_path, "abcdef", lambda: client)
@@ -70,7 +75,7 @@ def gate(monkeypatch):
 
 
 def told(fleet):
-    return list(shares.read(fleet.connect(), "default").runs.values())
+    return list(budget_lease.read(fleet.connect(), "default").runs.values())
 
 
 @pytest.mark.parametrize("slice_of", ["one", ""], ids=["slices", "jobs"])
@@ -129,7 +134,7 @@ def test_a_slice_is_not_taken_for_dead_during_a_long_survey(fleet, monkeypatch):
     run = turn.Turn.run
 
     def slowly(*arguments, **more):
-        wait_until(lambda: any(share.beat > 1 for share in told(fleet)), 60, "signs of life")
+        wait_until(lambda: any(state.beat > 1 for state in told(fleet)), 60, "signs of life")
         return run(*arguments, **more)
 
     monkeypatch.setattr(turn.Turn, "run", slowly)
@@ -182,8 +187,10 @@ def test_a_cancelled_slice_stops_the_others_without_a_rollback_and_can_be_run_ag
 
 
 def test_the_node_of_a_dead_run_counts_until_a_run_has_seen_to_it_even_if_it_was_never_closed(fleet):
-    dead = shares.Shares(runs={"dead": shares.Share(duration=1, beat=1, turns={"a": True}, width=1)})
-    shares.write(fleet.connect(), "default", dead)
+    dead = budget_lease.BudgetLease(
+        runs={"dead": budget_lease.RunState(duration=1, beat=1, turns={"a": True}, width=1)}
+    )
+    budget_lease.write(fleet.connect(), "default", dead)
     refused = fleet.roll(fleet.nic("v2"), only="b", ready_timeout=1)["b"]
     assert "used up by a (its rollout died in mid-turn)" in refused.message and fleet.builds()[1] == "v1"
     assert results(fleet.roll(fleet.nic("v1"), only="a")) == ["unchanged"]
@@ -196,7 +203,7 @@ def test_two_jobs_never_have_the_same_node_at_once(fleet, pool, gate):
     first = pool.submit(fleet.roll, fleet.nic("v2"), **settings)
     wait_until(lambda: gate.reached, 60, "the first job's turn")
     second = pool.submit(fleet.roll, fleet.driver("lab_solo", "v1"), duration=1, **settings)
-    wait_until(lambda: any(share.duration == 1 and share.beat > 2 for share in told(fleet)), 60, "the second to wait")
+    wait_until(lambda: any(state.duration == 1 and state.beat > 2 for state in told(fleet)), 60, "the second to wait")
     assert "lab_solo" not in fleet.machines["a"].modules
     gate.held.clear()
     assert results(first.result()) == results(second.result()) == ["updated"]

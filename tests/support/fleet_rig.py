@@ -3,20 +3,31 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import yaml
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.job import apply
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.options import Options
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.board import Board
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.phases import Rollout
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.budget_store import BudgetStore
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.host_table import HostTable
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.phases import Rollout, run_phase
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.policy import RolloutPolicy
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.sharing import SharedBudget
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.turn import Turn
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.slices import slicing_from
 
 from tests.support.rig import Rig, image_builder_in
+
+_TASKS = yaml.safe_load((Path(__file__).parents[2] / "roles/kernel_modules/tasks/rollout_phases.yml").read_text())
+# In the order of the role's own tasks.
+PHASES = [
+    phase
+    for task in _TASKS
+    for inner in task.get("block", ())
+    if (phase := inner.get("vars", {}).get("_kernel_modules_phase"))
+]
 
 
 class FleetRig:
@@ -26,7 +37,7 @@ class FleetRig:
         self.machines = {name: rig.machine for name, rig in self.rigs.items()}
         self.nic, self.driver = self.rigs[names[0]].nic, self.rigs[names[0]].driver
         self.forks = 2
-        self.views = []  # of the board, at each time that the report would be written
+        self.views = []  # of the table, at each time that the report would be written
 
     def _parts(self, name, entries, options):
         spec = _spec.load(None, list(entries), None, [self.folder])
@@ -42,29 +53,27 @@ class FleetRig:
     def roll(self, *entries, options=None, only=None, slice_of="", duration=60, narrowed=False, **policy):
         slicing = slicing_from({"kernel_modules_slice_of": slice_of}, list(only or self.rigs))
         slicing = replace(slicing, duration=duration, narrowed=narrowed)
-        board = Board(Path(tempfile.mkdtemp(dir=self.folder)))
-        budget = SharedBudget(board.folder, self.connect, slicing)
+        table = HostTable(Path(tempfile.mkdtemp(dir=self.folder)))
+        store = BudgetStore(table.folder, self.connect, slicing)
 
         def publish():
-            self.views.append({entry.outcome.host: entry.outcome.rollout for entry in board.entries()})
+            self.views.append({entry.outcome.host: entry.outcome.rollout for entry in table.entries()})
 
-        def part(phase, place, name):
+        def rollout(name):
             spec, chosen, link, images = self._parts(name, entries, options or {})
             builder = image_builder_in(self.folder, spec, images, self.connect)
             turn = Turn(spec, chosen, RolloutPolicy(**policy), link, images, self.connect, builder)
-            rollout = Rollout(turn, board, budget, publish)
-            if phase == "survey":
-                rollout.survey(place)
-            elif board.get(place).is_due(phase):
-                rollout.act(phase, board.get(place))
+            return Rollout(turn, table, store, publish)
 
-        for phase in ("survey", "mend", "roll", "settle", "finish"):
-            if phase == "finish":
-                budget.close()
+        for phase in PHASES:
             with ThreadPoolExecutor(self.forks) as pool:
-                for job in [pool.submit(part, phase, *host) for host in enumerate(only or self.rigs)]:
+                jobs = [
+                    pool.submit(run_phase, phase, place, table, lambda: store, partial(rollout, name))
+                    for place, name in enumerate(only or self.rigs)
+                ]
+                for job in jobs:
                     job.result()
-        return {entry.outcome.host: entry.outcome for entry in board.entries()}
+        return {entry.outcome.host: entry.outcome for entry in table.entries()}
 
     def builds(self):
         """Of lab_nic on each machine, by the firmware that it read."""

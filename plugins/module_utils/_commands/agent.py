@@ -8,7 +8,7 @@ from .._errors import KmodError, explain
 from .._kernel.node import Node
 from .._kubelet import kubeconfig
 from .._kubelet.api import Api, AwayError
-from .._kubelet.label_words import is_label_word
+from .._kubelet.labels import true_labels
 from .._metrics import metrics
 from .._observe import gates
 from .._observe.observed import Observed, observe
@@ -106,7 +106,7 @@ class Tick:
         held = ROLLOUT in (metadata.get("annotations") or {}) or agent_units.are_labels_held(self.node)
         wrong = {
             label: value
-            for label, value in true_labels(observed.state.agent.label_prefix, observed).items()
+            for label, value in true_labels(observed.state.agent.label_prefix, _ready_versions(observed))[0].items()
             if present.get(label) != value and (value is None or not held)
         }
         if wrong and not api.relabel(metadata, wrong):
@@ -115,14 +115,7 @@ class Tick:
         return True
 
 
-def true_labels(prefix: str, observed: Observed) -> dict[str, str | None]:
-    """None for a label to be without."""
-    labels: dict[str, str | None] = {}
-    for key in filter(is_driver, observed.drivers()):
-        build, stem = running_build(key, observed) if is_ready(key, observed) else None, key.replace("/", ".")
-        version = build.version if build and is_label_word(build.version) else None
-        for name, value in ((f"{stem}.ready", "" if build else None), (f"{stem}.version.ready", version)):
-            # The ready label of a driver `a.version` is also the version label of `a`.
-            if is_label_word(name) and labels.get(f"{prefix}/{name}") is None:
-                labels[f"{prefix}/{name}"] = value
-    return labels
+def _ready_versions(observed: Observed) -> dict[str, str | None]:
+    keys = filter(is_driver, observed.drivers())
+    builds = {key: running_build(key, observed) if is_ready(key, observed) else None for key in keys}
+    return {key: build.version if build else None for key, build in builds.items()}

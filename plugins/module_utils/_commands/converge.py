@@ -43,6 +43,10 @@ class ChangeResult:
     error: str = ""
     disturbed: bool = False  # it failed after it had begun to act
 
+    @property
+    def failure(self) -> FailureKind:
+        return "rolled-back" if self.disturbed else "failed" if self.error else ""
+
 
 @dataclass
 class Report:
@@ -142,11 +146,7 @@ class _Convergence:
 
     def failures(self) -> Dict[str, FailureKind]:
         asked_for = {desired.key for desired in self.desired_drivers if is_driver(desired.key)}
-        return {
-            key: "rolled-back" if result.disturbed else "failed" if result.error else ""
-            for result in self.report.results
-            for key in asked_for.intersection(result.keys)
-        }
+        return {key: result.failure for result in self.report.results for key in asked_for.intersection(result.keys)}
 
     def _look(self) -> Observed:
         return observe(self.node, builds_in(self.desired_drivers))

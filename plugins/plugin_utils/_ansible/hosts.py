@@ -65,11 +65,11 @@ def is_chosen(action: Action, host: str) -> bool:
     return matches is None or host in matches  # with no inventory, the host is the implicit localhost
 
 
-def earlier_nodes(action: Action, batch: list[str]) -> list[tuple[str, str]]:
+def earlier_nodes(action: Action, batch: list[str], registered: str) -> list[tuple[str, str]]:
     """The names of the hosts whose turn is over, under `serial` or the free strategy."""
 
     def names(host: str) -> list[str]:
-        node = action.variables["hostvars"][host].get("kernel_modules_result", {}).get("node")
+        node = action.variables["hostvars"][host].get(registered, {}).get("node")
         return [plain(node["node_name"]), plain(node["hostname"])] if node else []
 
     if runs_alone(action):

@@ -16,17 +16,35 @@ from .hosts import is_chosen
 _DROPPED_EARLIER = "it dropped out of the run at an earlier task"
 
 
+class HostResults:
+    """The current host's results in the kernel_modules role. `names` has each module's `register:` variable."""
+
+    def __init__(self, variables: Mapping[str, Any], names: Mapping[str, str]) -> None:
+        self._host = variables["inventory_hostname"]
+        self._results = {module: variables.get(name) or {} for module, name in names.items()}
+
+    def plugin_errors(self) -> list[str]:
+        hosts = self._results.get("device_plugin", {}).get("hosts", {})
+        return list(plain(hosts.get(self._host, {}).get("errors", {})).values())
+
+    def failure(self, job: str) -> tuple[list[str], bool]:
+        """What fails the host at the role's end, and whether it is unreachable. `status` only reports a plugin."""
+        result = self._results["kmod"]
+        errors = plain([result["error"], *self._results.get("node_sync", {}).get("errors", ())])
+        return errors + ([] if job == "status" else self.plugin_errors()), bool(result["node"]["unreachable"])
+
+
 class Registered:
-    def __init__(self, action: Action, *names: str) -> None:
-        """`names` are the variables that the tasks register, in the tasks' order."""
+    def __init__(self, action: Action, names: Mapping[str, str]) -> None:
+        """`names` has each task's `register:` variable, in the tasks' order."""
         self._action, self._names = action, names
         self.hosts: list[str] = plain(action.variables["ansible_play_hosts_all"])
         self._gone = set(self.hosts).difference(plain(action.variables["ansible_play_hosts"]))
 
     def of(self, host: str) -> tuple[dict[str, Mapping[str, Any]], KmodError | None]:
-        """The host's results by their variables, and why it dropped out, if it did. Neither, if it took no part."""
+        """The host's results by their tasks, and why it dropped out, if it did. Neither, if it took no part."""
         variables = self._action.variables["hostvars"][host]
-        results = {name: variables.get(name) or {} for name in self._names}
+        results = {task: variables.get(name) or {} for task, name in self._names.items()}
         if host not in self._gone:
             return results, _failure_among(results)
         if not is_chosen(self._action, host):
@@ -34,7 +52,7 @@ class Registered:
         # What Ansible registers for a task that it has ended names no call.
         call = self._action.call
         current = {name: one if one.get(CALL_KEY, call) == call else {} for name, one in results.items()}
-        first = self._names[0]
+        first = next(iter(self._names))
         if current[first]:
             return current, _failure_among(current)
         return current, self._earlier_failure(host, failed_before=bool(results[first].get("error")))

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
-
-from .._models.plain import plain
 
 _ERRORS_IN_MESSAGE = 10
 
@@ -23,9 +20,3 @@ def as_failures(errors: list[str]) -> dict[str, Any]:
 def as_stats(summary: dict[str, Any], partial: bool = False) -> dict[str, Any]:
     """`partial`: Ansible merges it with what the other hosts give."""
     return {"ansible_stats": {"data": {"kernel_modules_summary": summary}, "per_host": False, "aggregate": partial}}
-
-
-def plugin_errors(variables: Mapping[str, Any]) -> list[str]:
-    """What the device_plugins role has registered against this host."""
-    hosts = variables.get("device_plugins_result", {}).get("hosts", {})
-    return list(plain(hosts.get(variables["inventory_hostname"], {}).get("errors", {})).values())

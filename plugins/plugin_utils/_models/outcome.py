@@ -91,6 +91,11 @@ class Outcome:
     spoke: Spoke | None = None  # if the input has a ManagedClusterModule
 
     @property
+    def refused(self) -> bool:
+        """Its input or options were refused, so the node was not read."""
+        return self.failed and bool(self.message) and not (self.unreachable or self.kernel or self.drivers)
+
+    @property
     def left_alone(self) -> bool:
         """Nothing in the input is for its cluster, so it was not even looked at."""
         return self.spoke is not None and not (self.spoke.selected or self.kernel or self.drivers or self.failed)

@@ -53,7 +53,7 @@ def rows(outcome: Outcome) -> list[tuple[str, ...]]:
     """A row for each driver, or else one for the host, so that no host goes unseen."""
     idle = "cluster not selected" if outcome.left_alone else "no drivers"
     state = "unreachable" if outcome.unreachable else "failed" if outcome.failed else idle
-    cells = [(title(driver), *builds(driver), driver.state) for driver in outcome.drivers]
+    cells: list[tuple[str, ...]] = [(title(driver), *builds(driver), driver.state) for driver in outcome.drivers]
     return [
         tuple(harmless(cell) or NOTHING for cell in (outcome.host, outcome.kernel, *rest))
         for rest in cells or [("", "", "", state)]
@@ -65,7 +65,7 @@ def notes(outcome: Outcome) -> Iterator[str]:
     yield from troubles(outcome)
     unread = outcome.failed and not (outcome.kernel or outcome.reboot.needed)
     if not (outcome.unreachable or outcome.left_alone or unread):
-        yield _outlook(outcome)
+        yield _reboot_safety(outcome)
 
 
 def troubles(outcome: Outcome) -> Iterator[str]:
@@ -112,11 +112,11 @@ def totals(outcomes: Sequence[Outcome], check_mode: bool = False) -> str:
     return ", ".join([f"{len(outcomes)} node{'' if len(outcomes) == 1 else 's'}", *parts])
 
 
-def _outlook(outcome: Outcome) -> str:
+def _reboot_safety(outcome: Outcome) -> str:
     reboot = outcome.reboot
-    verdict = {True: SAFE, False: "NOT safe to reboot", None: "not known to be safe to reboot"}[reboot.safe]
+    safety = {True: SAFE, False: "NOT safe to reboot", None: "not known to be safe to reboot"}[reboot.safe]
     why = f": {'; '.join(reboot.reasons)}" if reboot.reasons else ""
-    return f"{'reboot needed; ' if reboot.needed else ''}{verdict}{why}"
+    return f"{'reboot needed; ' if reboot.needed else ''}{safety}{why}"
 
 
 def title(driver: DriverOutcome) -> str:

@@ -81,10 +81,10 @@ def _select(name: str, options: Iterable[tuple[str, str]]) -> Markup:
 def _node(outcome: Outcome, marks: list[str], columns: Sequence[str]) -> Markup:
     drivers = {driver.key: driver for driver in outcome.drivers}
     tone = "bad" if outcome.failed or outcome.unreachable else ""
-    standing = "unreachable" if outcome.unreachable else outcome.rollout or ("changed" if outcome.changed else "")
+    state = "unreachable" if outcome.unreachable else outcome.rollout or ("changed" if outcome.changed else "")
     row = tag(
         "tr",
-        tag("th", outcome.host, tag("small", standing), scope="row", class_=tone),
+        tag("th", outcome.host, tag("small", state), scope="row", class_=tone),
         tag("td", outcome.kernel or NOTHING),
         *(_cell(drivers.get(key)) for key in columns),
         _reboot(outcome),

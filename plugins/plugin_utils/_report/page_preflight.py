@@ -8,7 +8,7 @@ from .._models.outcome import Outcome
 from .._models.preflight import Cell, Matrix
 from .content import NOTHING, short_key, troubles
 from .markup import Markup, table, tag
-from .preflight import kernels, verdict, worst
+from .preflight import cell_text, kernels, worst
 
 _TONES = {"passed": "good", "failed": "bad", "unbuilt": "drift", "skipped": "idle"}
 
@@ -27,4 +27,4 @@ def preflight_section(matrix: Matrix, outcomes: Sequence[Outcome]) -> list[Marku
 def _cell(cell: Cell | None) -> Markup:
     if cell is None:
         return tag("td", NOTHING, class_="idle")
-    return tag("td", verdict(cell), tag("small", cell.source), tag("p", cell.reason), class_=_TONES[cell.state])
+    return tag("td", cell_text(cell), tag("small", cell.source), tag("p", cell.reason), class_=_TONES[cell.state])

@@ -45,7 +45,7 @@ def matrix_totals(matrix: Matrix) -> str:
     return ", ".join(f"{count} {state}" for state, count in counts(matrix).items() if count) or "nothing was checked"
 
 
-def verdict(cell: Cell | None) -> str:
+def cell_text(cell: Cell | None) -> str:
     if cell is None:
         return ""
     if cell.state == "passed":

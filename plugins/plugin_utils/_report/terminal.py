@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from .._models.outcome import Outcome
 from .._models.preflight import Matrix
 from .content import COLUMNS, NOTHING, SAFE, harmless, lines, notes, rows, short_key, totals, troubles
-from .preflight import kernels, matrix_totals, verdict, worst
+from .preflight import cell_text, kernels, matrix_totals, worst
 from .spokes import managed_modules
 
 _MOST_NAMED = 3
@@ -41,7 +41,7 @@ def _told_once(outcomes: Sequence[Outcome], notes_of: Callable[[Outcome], Iterab
 def matrix_table(matrix: Matrix, outcomes: Sequence[Outcome]) -> str:
     drivers = list(dict.fromkeys(cell.key for cell in matrix.cells))
     shown = worst(matrix.cells, lambda cell: (cell.kernel, cell.architecture, cell.key))
-    body = [[*row, *(verdict(shown.get((*row, key))) or NOTHING for key in drivers)] for row in kernels(matrix)]
+    body = [[*row, *(cell_text(shown.get((*row, key))) or NOTHING for key in drivers)] for row in kernels(matrix)]
     text = aligned([list(map(harmless, row)) for row in (["KERNEL", "ARCH", *map(short_key, drivers)], *body)])
     for cell in matrix.cells:
         if cell.check:

@@ -16,23 +16,27 @@
     - name: Try the cluster's objects out, and stop plugins whose devices will change  # noqa: run-once[task]
       baremetal.kmod.kmod_accelerators:
         phase: make_way
+        registered: "{{ _accelerators_registered }}"
       run_once: true
       register: accelerators_cleared
 
     - name: Prepare the devices
       baremetal.kmod.kmod_accelerators:
         phase: prepare
+        registered: "{{ _accelerators_registered }}"
       register: accelerators_prepared
 
     - name: Label the Nodes, and deploy plugins and admission  # noqa: run-once[task]
       baremetal.kmod.kmod_accelerators:
         phase: deploy
+        registered: "{{ _accelerators_registered }}"
       run_once: true
       register: accelerators_result
   always:
     - name: Report  # noqa: run-once[task]
       baremetal.kmod.kmod_accelerators:
         phase: report
+        registered: "{{ _accelerators_registered }}"
         path: "{{ accelerators_report }}"
       run_once: true
 

@@ -2,6 +2,7 @@
 - name: Deploy plugins, and keep each Module's record  # noqa: run-once[task]
   baremetal.kmod.device_plugin:
     per_host: _device_plugins_options
+    registered: kernel_modules_result
     fail_on_error: false
   run_once: true
   register: device_plugins_result

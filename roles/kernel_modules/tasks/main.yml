@@ -47,3 +47,4 @@
 - name: Fail where something went wrong
   baremetal.kmod.kmod_verdict:
     job: "{{ _kernel_modules_job }}"
+    registered: "{{ _kernel_modules_registered }}"

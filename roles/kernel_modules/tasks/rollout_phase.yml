@@ -3,6 +3,7 @@
   baremetal.kmod.kmod_rollout:
     phase: "{{ _kernel_modules_phase }}"
     report: "{{ kernel_modules_report }}"
+    registered: {device_plugin: device_plugins_result}
     from_variables: kernel_modules
     state: "{{ _kernel_modules_states[_kernel_modules_job] }}"
     fail_on_error: false

@@ -20,10 +20,10 @@
         _device_plugins_ahead: true
       when: not ansible_check_mode
 
-    - name: Mend
+    - name: Recover
       ansible.builtin.import_tasks: rollout_phase.yml
       vars:
-        _kernel_modules_phase: mend
+        _kernel_modules_phase: recover
 
     - name: Roll
       ansible.builtin.import_tasks: rollout_phase.yml
@@ -47,8 +47,10 @@
       baremetal.kmod.kmod_report:
         path: "{{ kernel_modules_report }}"
         job: rollout
+        registered: "{{ _kernel_modules_rollout_registered }}"
       run_once: true
 
 - name: Fail where something went wrong
   baremetal.kmod.kmod_verdict:
     job: rollout
+    registered: "{{ _kernel_modules_rollout_registered }}"

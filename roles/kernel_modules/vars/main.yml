@@ -6,9 +6,18 @@ _kernel_modules_states:
   rollout: "{{ kernel_modules_state }}"
   remove: absent
   status: query
+# Where the tasks register each module's result, in the tasks' order.
+_kernel_modules_registered:
+  kmod: kernel_modules_result
+  node_sync: kernel_modules_sync_result
+  device_plugin: device_plugins_result
+# A rollout labels each Node in its turn, so a result of node_sync would be another call's.
+_kernel_modules_rollout_registered:
+  kmod: kernel_modules_result
+  device_plugin: device_plugins_result
 _kernel_modules_phases:
   survey: See what each node needs
-  mend: Change the nodes that are unavailable already
+  recover: Change the nodes that are unavailable already
   roll: Change the canary, then the rest
   settle: Make the changes that load and unload nothing
   finish: Roll back, if that is due

@@ -14,7 +14,11 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._store import devic
 from ansible_collections.baremetal.kmod.plugins.module_utils._transaction import device_steps, transaction
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _report
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.builds import records as build_records
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import leases, report_parts, shares
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import (
+    budget_lease,
+    leases,
+    report_parts,
+)
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.module import ownership, records
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import announced as events
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import cordons, features
@@ -62,7 +66,11 @@ def node_annotations(node):
 
 
 def budget_annotations(lease):
-    return {shares.ANNOTATION: shares.text_of(shares.parse(lease, leases.lease_ref("default", shares.NAME)).runs)}
+    return {
+        budget_lease.ANNOTATION: budget_lease.text_of(
+            budget_lease.parse(lease, leases.lease_ref("default", budget_lease.NAME)).runs
+        )
+    }
 
 
 def module_record(stored, namespace, name):

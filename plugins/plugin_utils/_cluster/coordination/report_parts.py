@@ -13,7 +13,7 @@ from ....module_utils._errors import KmodError
 from ..._models.formats import refuse_newer
 from ..._models.outcome import Outcome
 from ..api.client import Client, Object, Ref
-from .shares import KEPT_FOR
+from .budget_lease import KEPT_FOR
 
 LABEL = "baremetal.kmod/report"
 FORMAT = 1

@@ -160,14 +160,16 @@ class Objects:
             raise KmodError(f"{target} was deleted to change {fields[0]}; the next run creates it: {error}") from None
 
     def _await_end(self, target: Owned, uid: str) -> None:
+        if self.dry_run:
+            return
         for __ in Attempts(self.client.timeout):
-            if self.dry_run or not (live := self.client.find(target.ref, metadata_only=True)):
+            if not (live := self.client.find(target.ref, metadata_only=True)):
                 return
             if live["metadata"]["uid"] != uid:
                 if not self.owner.owns(live["metadata"]):
                     raise KmodError(f"someone else has created {target} meanwhile")
                 return
-        finalizers = ", ".join(live["metadata"].get("finalizers") or ["none"])
+            finalizers = ", ".join(live["metadata"].get("finalizers") or ["none"])
         raise KmodError(f"{target} is still being deleted (finalizers: {finalizers})")
 
 

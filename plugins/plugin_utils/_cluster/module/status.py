@@ -27,8 +27,8 @@ class ModuleStatus:
     error: bool  # its objects could not be applied
 
 
-def status(standing: ModuleStatus, earlier: Mapping[str, str]) -> dict[str, str]:
-    desired, running, serving = standing.desired, standing.running, standing.serving
+def status(module: ModuleStatus, earlier: Mapping[str, str]) -> dict[str, str]:
+    desired, running, serving = module.desired, module.running, module.serving
     unready = [name for name in desired if name not in running]
     unavailable = [name for name in desired if name not in running or (serving is not None and name not in serving)]
     behind = [
@@ -40,14 +40,14 @@ def status(standing: ModuleStatus, earlier: Mapping[str, str]) -> dict[str, str]
         _condition("Available", not unavailable, *_about(unavailable, "NodesUnavailable", "AllNodesAvailable")),
         _condition("Progressing", bool(behind), *_about(behind, "NodesNotUpdated", "AllNodesUpdated")),
         _condition("Degraded", True, "ObjectsNotApplied", "the last run could not apply the Module's objects")
-        if standing.error
+        if module.error
         else _condition("Degraded", bool(failed), *_about(failed, "NodesFailed", "NoNodeFailed")),
         _condition("Paused", True, "ModulePaused", "")
-        if standing.paused
+        if module.paused
         else _condition("Paused", bool(paused), *_about(paused, "NodesPaused", "NotPaused")),
     ]
     counts = {
-        "matching": standing.matching,
+        "matching": module.matching,
         "desired": len(desired),
         "updated": len(desired) - len(behind),
         "ready": len(desired) - len(unready),

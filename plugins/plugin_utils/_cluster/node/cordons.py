@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from ....module_utils import _codec
 from ....module_utils._errors import KmodError
@@ -65,7 +66,7 @@ def read_mark(node: Object) -> Mark | None:
         raise KmodError(f"{where} is damaged ({error}). Delete it, and uncordon the Node if need be.") from None
 
 
-def why_unavailable(node: Object) -> str:
+def why_unavailable(node: Object) -> Literal["", "cordoned", "not ready", "left by a rollout"]:
     if not is_node_ready(node):
         return "not ready"
     if ROLLOUT_KEY in (node["metadata"].get("annotations") or {}):

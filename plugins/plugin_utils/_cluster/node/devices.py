@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from ....module_utils._kubelet.labels import driver_label
 from ..._models.outcome import DriverOutcome
 from ..api.client import Client, Object, Ref
 from .announced import ANNOTATION, read_ledger
 from .cordons import update_node
 from .drain import is_daemon
-from .labels import driver_label, hold_back, wanted_labels
+from .labels import hold_back, wanted_labels
 
 _SLICES = Ref("resourceslices", api="resource.k8s.io/v1")
 

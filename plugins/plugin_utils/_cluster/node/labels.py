@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ....module_utils._errors import KmodError
-from ....module_utils._kubelet.label_words import is_label_word
+from ....module_utils._kubelet.labels import driver_label, true_labels
 from ..._models.declarations import default_of
 from ..._models.outcome import DriverOutcome
 from ..api.client import Object
@@ -21,11 +21,6 @@ def check_prefix(prefix: str) -> str:
     if not is_subdomain(bare):
         raise KmodError(f"label_prefix: {prefix!r} is not a lower-case DNS name such as {DEFAULT_LABEL_PREFIX}")
     return bare
-
-
-def driver_label(prefix: str, key: str, ending: str = "ready") -> str:
-    """`key` is namespace/name."""
-    return f"{prefix}/{key.replace('/', '.')}.{ending}"
 
 
 def ready_label(prefix: str, driver: DriverOutcome) -> str:
@@ -60,22 +55,6 @@ def hold_back(
 
 def wanted_labels(prefix: str, drivers: Sequence[DriverOutcome]) -> tuple[dict[str, str | None], list[str]]:
     """The labels to have, with None for those to be without; and what could not be said in a label."""
-    wanted: dict[str, str | None] = {}
-    problems = []
-    for driver in drivers:
-        if driver.ready is None:
-            continue
-        version = running_version(driver)
-        pairs = {
-            ready_label(prefix, driver): "" if driver.ready else None,
-            version_label(prefix, driver): version or None,
-        }
-        for label, value in pairs.items():
-            unfit = [word for word in (label.partition("/")[2], value) if word and not is_label_word(word)]
-            if value is not None and unfit:
-                problems.append(f"{label} cannot be set: {unfit[0]!r} must be {LABEL_WORD_RULE}")
-                value = None
-            # The ready label of a driver `a.version` is also the version label of `a`.
-            if wanted.get(label) is None:
-                wanted[label] = value
-    return wanted, problems
+    running = {one.key: running_version(one) if one.ready else None for one in drivers if one.ready is not None}
+    wanted, refused = true_labels(prefix, running)
+    return wanted, [f"{label} cannot be set: {word!r} must be {LABEL_WORD_RULE}" for label, word in refused]

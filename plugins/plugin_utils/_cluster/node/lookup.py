@@ -38,8 +38,8 @@ class NodeNames:
         known = [canonical(name) for name in names]
         if known and known[0] in self._all:
             return known[0]
-        telling = [name for name in known if name and name.partition(".")[0] not in _PLACEHOLDERS]
-        opinions = [found for name in telling if (found := self._candidates(name, telling))]
+        distinctive = [name for name in known if name and name.partition(".")[0] not in _PLACEHOLDERS]
+        opinions = [found for name in distinctive if (found := self._candidates(name, distinctive))]
         asked = " or ".join(repr(name) for name in dict.fromkeys(names) if name)
         if not opinions:
             raise NoNodeError(f"the cluster has no Node that matches {asked}. {ADVICE}")

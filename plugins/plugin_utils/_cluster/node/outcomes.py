@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from ....module_utils._codec import decode
 from ....module_utils._errors import KmodError
-from ..._models.outcome import BuildSummary, DriverOutcome, Outcome
+from ..._models.outcome import BuildSummary, DriverOutcome, DriverState, Outcome
 
 T = TypeVar("T")
-_STATES = {True: "loaded", False: "absent"}
+_STATES: dict[bool, DriverState] = {True: "loaded", False: "absent"}
 
 
 def read_outcomes(nodes: object) -> list[Outcome]:
@@ -41,7 +41,7 @@ def _driver(data: object, where: str) -> DriverOutcome:
         if build in given:
             given[build] = _fields(BuildSummary, given[build], f"{where}.{build}")
     driver = _decode(DriverOutcome, {"state": "", **given, "namespace": given.get("namespace") or "default"}, where)
-    implied = "failed" if driver.failed else "unknown" if driver.ready is None else _STATES[driver.ready]
+    implied: DriverState = "failed" if driver.failed else "unknown" if driver.ready is None else _STATES[driver.ready]
     return dataclasses.replace(driver, state=driver.state or implied)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ... import _spec
 from ..._cluster.api.client import Client
 from ..._models.accelerators import HostReadiness, Placement
-from ..._models.outcome import DriverOutcome, Outcome
+from ..._models.outcome import DriverOutcome, DriverState, Outcome
 from ..._spec.fields.model import Container, Workload
 from ..data_objects import DataObjects
 from ..workloads import HostInput
@@ -16,10 +16,13 @@ from .desired import provisioning_of
 from .plugins import as_driver
 from .request import AcceleratorRequest
 
-_STATES = {
+_STATES: dict[str, DriverState] = {
     "prepared": "no-loader",
     "no-driver": "not-selected",
-    **{state: state for state in ("not-selected", "held", "paused", "absent")},
+    "not-selected": "not-selected",
+    "held": "held",
+    "paused": "paused",
+    "absent": "absent",
 }
 _ADMISSIONS = {owner_of(kind): kind for kind in KINDS}
 
@@ -34,7 +37,7 @@ class Modules:
         drivers, outcomes = [], []
         for each in placements:
             # Where a change of the devices failed and was undone, the plugin that made way for it comes back.
-            state = "no-loader" if each.state == "failed" and each.placed and each.changing else _STATES.get(each.state)
+            state = _STATES.get("prepared" if each.state == "failed" and each.placed and each.changing else each.state)
             if each.module and state and (driver := self._driver(self._orders[host.host], each)):
                 drivers.append(driver)
                 outcomes.append(DriverOutcome(driver.name, driver.namespace, state))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ....module_utils._kubelet.labels import driver_label
 from ..._cluster.api.client import Client, Ref
 from ..._cluster.module.ownership import Owner
 from ..._cluster.module.plugin_pods import is_serving, plugin_pods
-from ..._cluster.node.labels import driver_label
 from ..._cluster.node.lookup import NODES
 from ..._models.accelerators import HostReadiness, PluginStatus
 from ..._spec.accelerators import FAMILIES

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ....module_utils._kubelet.labels import driver_label
 from ..._cluster.api.client import Client, Ref
 from ..._cluster.module.ownership import Owner
 from ..._cluster.module.plugin_pods import plugin_pods
-from ..._cluster.node.labels import driver_label
 from ..._models.accelerators import HostReadiness
 from ..._models.waiting import attempts
 from ..workloads import Results

@@ -16,6 +16,7 @@ from ....module_utils._plan.plan import has_work
 from ....module_utils._store.state import Build, is_driver, name_of
 from ... import _spec
 from ..._images import Images
+from ..._models.outcome import DriverState
 from ..build import BuildTarget, ImageBuilder
 from ..sources import TargetNode, source_for
 from .node_lookup import NodeLookup
@@ -31,7 +32,7 @@ _UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
 class Decision:
     key: str
     desired: DesiredDriver | None = None
-    state: str = ""  # if `desired` is None
+    state: DriverState = "unknown"  # if `desired` is None
     message: str = ""
     failed: bool = False
 

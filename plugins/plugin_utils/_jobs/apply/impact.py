@@ -46,7 +46,7 @@ def impact_of(
     may_reboot: bool,
     plugged: Collection[str] = (),
 ) -> Impact:
-    """`observed` must have been made for these desired drivers. The `plugged` drivers have a plugin for each version."""
+    """`observed` must cover these desired drivers. The `plugged` drivers have a plugin for each version."""
     stops: list[str] = []
     starts: list[str] = []
     at_boot: list[str] = []

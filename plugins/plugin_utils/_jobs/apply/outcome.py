@@ -85,7 +85,7 @@ def _driver(
     elif desired is None:
         state = decision.state
     elif error:
-        state = "rolled-back" if any(result.disturbed for result in results) else "failed"
+        state = "rolled-back" if any(result.failure == "rolled-back" for result in results) else "failed"
     else:
         state = _state(desired, wanted, running, observed, drifted)
     ours = key in observed.state.records or key in observed.session.running or key in observed.session.stuck

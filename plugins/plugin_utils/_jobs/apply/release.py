@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.labels import driver_label
 from ..._cluster.api.client import Object
 from ..._cluster.node import devices, drain
-from ..._cluster.node.labels import driver_label
 from ..._models.outcome import Outcome
 from .node_lookup import NodeLookup
 from .options import Options

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.labels import driver_label
 from ....module_utils._observe.observed import Observed
 from ... import _spec
 from ..._cluster import Client
 from ..._cluster.api.client import Object, Ref
 from ..._cluster.node import cordons, devices, drain
-from ..._cluster.node.labels import driver_label
 from ..._models.outcome import Outcome
 from ..._models.waiting import attempts, check_interrupt
 from ..apply.job import NodeRun

@@ -3,31 +3,60 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ....module_utils._errors import KmodError
 from ..._cluster.api.client import Ref
+from ..._cluster.coordination.budget_lease import LeftDown
 from ..._cluster.node import cordons
-from ..._models.outcome import Outcome, RolloutState, also_failed
+from ..._models.outcome import DriverState, Outcome, RolloutState, also_failed
 from ..._models.waiting import InterruptError, interrupts_deferred, is_interrupted
 from ..apply.job import NodeRun
 from ..apply.rollback import is_rolled_back
-from .board import Board, HostEntry
-from .budget import LEFT_DOWN, FileBudget, NoRoomError
+from .budget import BudgetFile, NoRoomError
+from .budget_store import BudgetStore
+from .host_table import HostEntry, HostTable, Phase
 from .readiness import Readiness
 from .scheduler import Scheduler
-from .sharing import SharedBudget
 from .turn import Turn, not_running
 
-_IDLE = ("not-selected", "no-loader", "unlisted")
+_IDLE: tuple[DriverState, ...] = ("not-selected", "no-loader", "unlisted")
+
+
+def run_phase(
+    phase: Phase,
+    place: int,
+    table: HostTable,
+    store: Callable[[], BudgetStore],
+    rollout: Callable[[], Rollout],
+    check_mode: bool = False,
+    plugin_errors: Sequence[str] = (),
+) -> Outcome | None:
+    """The outcome of the host at that place in the inventory. None if it has no part in this phase.
+
+    Most hosts have no part in most phases, so the store and the rollout are made only when needed.
+    """
+    if phase == "survey":
+        return rollout().survey(place)
+    if check_mode:
+        return None
+    entry = table.get(place)
+    if phase == "finish" and not entry.outcome.left_alone and table.is_first_to("close"):
+        store().close()
+    if phase == "recover" and entry.phase and plugin_errors:
+        store()  # so that other runs hear of this failure
+        raise KmodError("\n".join(plugin_errors))
+    return rollout().act(phase, entry) if entry.is_due(phase) else None
 
 
 @dataclass
 class Rollout:
+    """For one host."""
+
     turn: Turn
-    board: Board
-    budget: SharedBudget
+    table: HostTable
+    store: BudgetStore
     publish: Callable[[], None] = lambda: None  # writes the report
 
     @property
@@ -36,26 +65,24 @@ class Rollout:
 
     @property
     def _scheduler(self) -> Scheduler:
-        return Scheduler(self.turn, self.budget)
+        return Scheduler(self.turn, self.store)
 
     def survey(self, place: int) -> Outcome:
         """Changes nothing on the node. `place` is the host's in the inventory."""
-        self.budget.require_cluster()
+        self.store.require_cluster()
         # A pull or a build can outlast the silence after which a peer stops waiting for this run.
-        with self.budget.kept_alive():
+        with self.store.kept_alive():
             seen = self.turn.run(check_mode=True)
         due = seen.outcome.changed and not seen.outcome.failed
         if self.turn.options.check_mode or seen.outcome.left_alone:
-            entry = HostEntry(
-                place, replace(seen.outcome, rollout=_state_after_survey(seen.outcome, due)), predicted=seen.predicted
-            )
-            self.board.put(entry)
-            return entry.outcome
-        outcome, mark, out = self.turn.announce(_as_it_is(seen.outcome), in_turn=False)[0], None, ""
+            outcome = replace(seen.outcome, rollout=_state_after_survey(seen.outcome, due))
+            self.table.put(HostEntry(place, outcome, predicted=seen.predicted))
+            return outcome
+        outcome, mark, cordoned = self.turn.announce(_as_it_is(seen.outcome), in_turn=False)[0], None, False
         notes: tuple[str, ...] = ()
         try:
-            mark, out = self._unfinished(seen)
-            notes = self.budget.join(due or mark is not None)
+            mark, cordoned = self._unfinished(seen)
+            notes = self.store.join(due or mark is not None)
             outcome = replace(outcome, warnings=(*outcome.warnings, *notes))
             self._scheduler.count_fleet()
         except KmodError as error:
@@ -66,48 +93,42 @@ class Rollout:
         keys = tuple(dict.fromkeys((*seen.impact.keys, *unfinished)))
         stopped = ", ".join(driver.name for driver in not_running(seen))
         if outcome.failed or not (due or resumes):
-            phase = ""
-        elif mark or (keys and (stopped or out == "cordoned")):
-            phase = "mend"
+            phase: Phase | None = None
+        elif mark or (keys and (stopped or cordoned)):
+            phase = "recover"
         else:
             phase = "roll" if keys else "settle"
-        entry = HostEntry(
-            place,
-            replace(outcome, rollout=_state_after_survey(outcome, bool(phase))),
-            phase,
-            keys,
-            seen.node_name,
-            mark,
-        )
-        with self.budget.edit() as tally:
+        outcome = replace(outcome, rollout=_state_after_survey(outcome, bool(phase)))
+        with self.store.edit() as budget:
             if phase or outcome.failed or any(driver.state not in _IDLE for driver in outcome.drivers):
-                tally.fleet[self._host] = seen.node_name
-                tally.has_percentage |= self.turn.policy.has_percentage
-                tally.changes = list(dict.fromkeys((*tally.changes, *_changes(outcome))))
+                budget.fleet[self._host] = seen.node_name
+                budget.has_percentage |= self.turn.policy.has_percentage
+                budget.own.changes = tuple(dict.fromkeys((*budget.own.changes, *_changes(outcome))))
             if outcome.unreachable or stopped:
-                tally.down[self._host] = "unreachable" if outcome.unreachable else f"{stopped} is not running"
+                budget.own.down[self._host] = "unreachable" if outcome.unreachable else f"{stopped} is not running"
             if outcome.failed and not outcome.unreachable:
-                tally.failed.append(self._host)
-        self.board.put(replace(entry, notes=notes))
-        return entry.outcome
+                budget.own.failed += (self._host,)
+        self.table.put(HostEntry(place, outcome, phase, keys, seen.node_name, mark, notes=notes))
+        return outcome
 
-    def _unfinished(self, seen: NodeRun) -> tuple[cordons.Mark | None, str]:
+    def _unfinished(self, seen: NodeRun) -> tuple[cordons.Mark | None, bool]:
+        """The mark of an earlier turn, and whether the Node is cordoned."""
         client, drivers = self.turn.connect() if seen.node_name else None, seen.outcome.drivers
         if client is None or (drivers and all(driver.state == "paused" for driver in drivers)):
-            return None, ""
+            return None, False
         node = client.get(Ref("nodes", seen.node_name))
-        return cordons.read_mark(node), cordons.why_unavailable(node)
+        return cordons.read_mark(node), cordons.why_unavailable(node) == "cordoned"
 
-    def act(self, phase: str, entry: HostEntry) -> Outcome:
+    def act(self, phase: Phase, entry: HostEntry) -> Outcome:
         """For a host that is due in this phase."""
         self.turn.resumed = entry.mark
         if phase == "finish":
             return self._finish(entry)
         # The first host to reach a phase queues all that are due in it, so that they go in the inventory's order.
-        with self.budget.edit() as tally:
-            if tally.phase != phase:
-                tally.phase = phase
-                tally.queue = {one.outcome.host: one.place for one in self.board.entries() if one.phase == phase}
+        with self.store.edit() as budget:
+            if budget.phase != phase:
+                budget.phase = phase
+                budget.queue = {one.outcome.host: one.place for one in self.table.entries() if one.phase == phase}
         return self._roll(entry)
 
     def _roll(self, entry: HostEntry) -> Outcome:
@@ -121,7 +142,7 @@ class Rollout:
                 return entry.outcome
             outcome = cut_short = also_failed(_in_doubt(entry), "its turn was cut short")
             try:
-                with self.budget.kept_alive():
+                with self.store.kept_alive():
                     self._post(replace(entry, outcome=replace(_in_doubt(entry), rollout="changing")))
                     outcome = self._change(entry)
             finally:
@@ -129,7 +150,7 @@ class Rollout:
                     self.turn.tried, self.turn.serving = True, False
                 warnings = tuple(dict.fromkeys((*outcome.warnings, *entry.notes)))
                 outcome = replace(outcome, rollout=_state_after_turn(outcome, entry), warnings=warnings)
-                self._post(replace(entry, outcome=outcome, phase="", undo=tuple(self.turn.undo)))
+                self._post(replace(entry, outcome=outcome, phase=None, undo=tuple(self.turn.undo)))
                 self._end_turn(outcome, canary)
             return outcome
 
@@ -138,23 +159,23 @@ class Rollout:
         if entry.undo and self.turn.policy.roll_back:
             with interrupts_deferred():
                 self._scheduler.await_peers()
-        with self.budget.edit() as tally:
-            tally.check_failures(self.turn.policy)
+        with self.store.edit() as budget:
+            budget.check_failures(self.turn.policy)
             # A job that leaves work undone must not end as a success.
-            blamed = bool(entry.phase and tally.stopped and not (tally.failed or tally.blamed))
-            tally.blamed |= blamed
+            blamed = bool(entry.phase and budget.own.stopped and not (budget.own.failed or budget.blamed))
+            budget.blamed |= blamed
         outcome = entry.outcome
         if blamed:
-            outcome = replace(also_failed(outcome, f"the rollout stopped: {tally.stopped}"), rollout="skipped")
-        elif entry.phase and tally.stopped:
-            warnings = (*outcome.warnings, f"not changed, because the rollout stopped: {tally.stopped}")
+            outcome = replace(also_failed(outcome, f"the rollout stopped: {budget.own.stopped}"), rollout="skipped")
+        elif entry.phase and budget.own.stopped:
+            warnings = (*outcome.warnings, f"not changed, because the rollout stopped: {budget.own.stopped}")
             outcome = replace(outcome, rollout="skipped", warnings=warnings)
-        elif entry.undo and tally.stopped and self.turn.policy.roll_back and not tally.cancelled:
+        elif entry.undo and budget.own.stopped and self.turn.policy.roll_back and not budget.own.cancelled:
             with interrupts_deferred():
-                outcome = self._roll_back(entry, tally.stopped)
+                outcome = self._roll_back(entry, budget.own.stopped)
                 self._post(replace(entry, outcome=outcome, undo=()))
             return outcome
-        self.board.put(replace(entry, outcome=outcome))
+        self.table.put(replace(entry, outcome=outcome))
         return outcome
 
     def _change(self, entry: HostEntry) -> Outcome:
@@ -168,30 +189,31 @@ class Rollout:
         return turn.forward()
 
     def _give_up(self, entry: HostEntry, error: KmodError) -> Outcome:
-        with self.budget.edit() as tally:
-            tally.leave_queue(self._host)
-            tally.stop(str(error), cancelled=isinstance(error, InterruptError), crowded=isinstance(error, NoRoomError))
-            tally.blamed = True
+        with self.store.edit() as budget:
+            budget.leave_queue(self._host)
+            budget.stop(str(error), cancelled=isinstance(error, InterruptError), crowded=isinstance(error, NoRoomError))
+            budget.blamed = True
         if isinstance(error, InterruptError):
             return entry.outcome
         outcome = replace(also_failed(entry.outcome, f"the rollout stopped: {error}"), rollout="skipped")
-        self._post(replace(entry, outcome=outcome, phase=""))
+        self._post(replace(entry, outcome=outcome, phase=None))
         return outcome
 
     def _end_turn(self, outcome: Outcome, canary: bool) -> None:
         host, turn = self._host, self.turn
-        with self.budget.edit() as tally:
-            del tally.active[host]
+        with self.store.edit() as budget:
+            del budget.own.turns[host]
             if is_interrupted():
-                tally.stop("the run was interrupted", cancelled=True)
+                budget.stop("the run was interrupted", cancelled=True)
             if not turn.serving:
-                tally.down[host] = LEFT_DOWN[outcome.failed]
+                why: LeftDown = "failed" if outcome.failed else "left by a rollout"
+                budget.own.down[host] = why
             elif not outcome.failed:
-                tally.down.pop(host, None)
+                budget.own.down.pop(host, None)
             if not outcome.failed:
-                tally.proofs.update({key: tally.proofs.get(key, 0) + 1 for key in turn.started})
+                budget.own.proofs.update({key: budget.own.proofs.get(key, 0) + 1 for key in turn.started})
             elif not is_interrupted():
-                tally.count_failure(host, turn.policy, canary and turn.tried)
+                budget.count_failure(host, turn.policy, canary and turn.tried)
 
     def _roll_back(self, entry: HostEntry, reason: str) -> Outcome:
         if obstacle := self._scheduler.await_rollback(entry):
@@ -199,13 +221,13 @@ class Rollout:
         stranded = True
         try:
             self.turn.undo = list(entry.undo)
-            with self.budget.kept_alive():
+            with self.store.kept_alive():
                 outcome = self.turn.back(entry.outcome)
             stranded = self.turn.stranded
         finally:
-            with self.budget.edit() as tally:
-                del tally.active[self._host]
-                tally.stranded += [self._host] if stranded else []
+            with self.store.edit() as budget:
+                del budget.own.turns[self._host]
+                budget.own.stranded += (self._host,) if stranded else ()
         if outcome.failed:
             return replace(outcome, rollout="failed")
         if not is_rolled_back(outcome, [desired.key for desired in entry.undo]):
@@ -214,19 +236,19 @@ class Rollout:
         return replace(outcome, rollout="rolled-back", warnings=warnings)
 
     def _post(self, entry: HostEntry) -> None:
-        self.board.put(entry)
+        self.table.put(entry)
         # A report that cannot be written fails the rollout's last task, not a node in mid-change.
-        with contextlib.suppress(KmodError), self.board.locked():
+        with contextlib.suppress(KmodError), self.table.locked():
             self.publish()
 
 
-def withdraw(board: Board, budget: SharedBudget | FileBudget, entry: HostEntry) -> None:
+def withdraw(table: HostTable, store: BudgetStore | BudgetFile, entry: HostEntry) -> None:
     """For a host that cannot take part at all."""
-    board.put(replace(entry, phase="", undo=()))
-    with budget.edit() as tally:
-        tally.leave_queue(entry.outcome.host)
-        tally.fleet.setdefault(entry.outcome.host, "")
-        tally.failed.append(entry.outcome.host)
+    table.put(replace(entry, phase=None, undo=(), withdrawn=True))
+    with store.edit() as budget:
+        budget.leave_queue(entry.outcome.host)
+        budget.fleet.setdefault(entry.outcome.host, "")
+        budget.own.failed += (entry.outcome.host,)
 
 
 def _changes(outcome: Outcome) -> list[str]:

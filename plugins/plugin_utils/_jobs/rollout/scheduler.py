@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 from ....module_utils._codec import fingerprint
 from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.labels import driver_label
 from ..._cluster.node import cordons
-from ..._cluster.node.labels import driver_label
 from ..._cluster.node.lookup import NODES
 from ..._models.waiting import PACE, check_interrupt, is_interrupted
-from .board import HostEntry
-from .budget import NoRoomError, OvertakenError, Tally
-from .sharing import SharedBudget
+from .budget import Budget, NoRoomError, OvertakenError
+from .budget_store import BudgetStore
+from .host_table import HostEntry
 from .turn import Turn
 
 _QUEUE_PACE = 0.2
@@ -26,10 +26,10 @@ _CUT_OFF = "the rollouts' Lease could not be read within kernel_modules_rollout_
 
 @dataclass(frozen=True)
 class Scheduler:
-    """The Nodes are read outside any lock. That is safe, since a turn that ends badly is in the tally as well."""
+    """The Nodes are read outside any lock. That is safe, since a turn that ends badly is in the budget as well."""
 
     turn: Turn
-    budget: SharedBudget
+    store: BudgetStore
 
     @property
     def _host(self) -> str:
@@ -42,53 +42,53 @@ class Scheduler:
     def count_fleet(self) -> None:
         """For a slice, which cannot wait to hear from the others: they may start only when it has ended."""
         client, labels = self.turn.connect(), self._labels
-        if not (client and self.budget.is_sliced and self.turn.policy.has_percentage) or self.budget.slicing.narrowed:
+        if not (client and self.store.is_sliced and self.turn.policy.has_percentage) or self.store.slicing.narrowed:
             return
         # With no selector, or with `hardware`, a Node does not show whether it is meant.
         selectors = [one.selector for one in self.turn.spec.drivers if one.loader and one.selector and not one.hardware]
         subject = fingerprint([sorted(labels), selectors])[:12]
-        with self.budget.edit() as tally:
-            if subject in tally.counted:
+        with self.store.edit() as budget:
+            if subject in budget.counted:
                 return
         nodes = (node.get("labels") or {} for node in client.list_metadata(NODES))
         count = sum(bool(labels & its.keys()) or any(one.items() <= its.items() for one in selectors) for its in nodes)
-        with self.budget.edit() as tally:
-            tally.counted[subject] = count
+        with self.store.edit() as budget:
+            budget.counted[subject] = count
 
     def await_turn(self, entry: HostEntry) -> bool | None:
         """Whether the host goes as a canary. None if the rollout has stopped."""
         host, policy, arrived = self._host, self.turn.policy, time.monotonic()
-        with self.budget.edit() as tally:
-            tally.queue[host] = entry.place
-            tally.present.append(host)
+        with self.store.edit() as budget:
+            budget.queue[host] = entry.place
+            budget.present.append(host)
         blocked_since = arrived
         unavailable: dict[str, str] | None = None
         while True:
             check_interrupt()
             try:
-                with self.budget.edit() as tally:
-                    tally.check_failures(policy)
-                    if tally.stopped:
-                        tally.leave_queue(host)
+                with self.store.edit() as budget:
+                    budget.check_failures(policy)
+                    if budget.own.stopped:
+                        budget.leave_queue(host)
                         return None
-                    canary, patient = tally.is_canary(entry.keys, policy), time.monotonic() - arrived < _LATECOMERS
-                    may = tally.is_next(host, patient) and tally.has_room(host, canary, policy)
-                    spared = unavailable is not None and tally.can_spare(host, unavailable, policy)
+                    canary, patient = budget.is_canary(entry.keys, policy), time.monotonic() - arrived < _LATECOMERS
+                    may = budget.is_next(host, patient) and budget.has_room(host, canary, policy)
+                    spared = unavailable is not None and budget.can_spare(host, unavailable, policy)
                     if may and (spared or not entry.keys):
-                        tally.begin(host, canary, policy)
+                        budget.begin(host, canary, policy)
                         return canary
             except OvertakenError:
                 continue
             if may and unavailable is None:
-                unavailable = self._unavailable(tally.fleet)
+                unavailable = self._unavailable(budget.fleet)
                 continue
-            if self._is_cut_off(tally):
+            if self._is_cut_off(budget):
                 raise KmodError(_CUT_OFF)
-            width = tally.limit(policy)
-            if not may or tally.is_moving:
+            width = budget.limit(policy)
+            if not may or budget.turns:
                 blocked_since = time.monotonic()
-            elif len(tally.down) >= width or time.monotonic() - blocked_since >= policy.ready_timeout:
-                reasons = {**(unavailable or {}), **tally.others.down, **tally.down}
+            elif len(budget.own.down) >= width or time.monotonic() - blocked_since >= policy.ready_timeout:
+                reasons = {**(unavailable or {}), **budget.others.down, **budget.own.down}
                 out = ", ".join(f"{name} ({why})" for name, why in list(reasons.items())[:10])
                 raise NoRoomError(f"kernel_modules_rollout_max_unavailable is {width}, and is used up by {out}")
             unavailable = None
@@ -97,10 +97,10 @@ class Scheduler:
     def await_peers(self) -> None:
         """Until no other run can stop the rollout any more, or one has."""
         while not is_interrupted():
-            with self.budget.edit() as tally:
-                tally.done = True
-                tally.check_failures(self.turn.policy)
-            if tally.stopped or not tally.others.busy or self._is_cut_off(tally):
+            with self.store.edit() as budget:
+                budget.own.done = True
+                budget.check_failures(self.turn.policy)
+            if budget.own.stopped or budget.others.done or self._is_cut_off(budget):
                 return
             time.sleep(PACE)
 
@@ -108,27 +108,27 @@ class Scheduler:
         """Why the host may not go back. Empty once it may."""
         host, policy = self._host, self.turn.policy
         while not is_interrupted():
-            with self.budget.edit() as tally:
-                may, still = tally.has_room(host, False, policy), not tally.is_moving
-            if self._is_cut_off(tally):
+            with self.store.edit() as budget:
+                may, still = budget.has_room(host, False, policy), not budget.turns
+            if self._is_cut_off(budget):
                 return _CUT_OFF
             try:
-                unavailable = self._unavailable(tally.fleet) if may else {}
-                with contextlib.suppress(OvertakenError), self.budget.edit() as tally:
-                    if may and tally.has_room(host, False, policy):
-                        out = tally.in_way_of_rollback(host, unavailable, policy) if entry.keys else []
+                unavailable = self._unavailable(budget.fleet) if may else {}
+                with contextlib.suppress(OvertakenError), self.store.edit() as budget:
+                    if may and budget.has_room(host, False, policy):
+                        out = budget.in_way_of_rollback(host, unavailable, policy) if entry.keys else []
                         if not out:
-                            tally.begin(host, False, policy)
+                            budget.begin(host, False, policy)
                             return ""
-                        if still and not tally.is_moving and not self._has_recovered(unavailable, tally.fleet):
+                        if still and not budget.turns and not self._has_recovered(unavailable, budget.fleet):
                             return f"kernel_modules_rollout_max_unavailable is used up by {', '.join(out[:10])}"
             except KmodError as error:
                 return f"the cluster could not be asked: {error}"
             time.sleep(_QUEUE_PACE)
         return "the run was interrupted"
 
-    def _is_cut_off(self, tally: Tally) -> bool:
-        return tally.others.age > self.turn.policy.ready_timeout
+    def _is_cut_off(self, budget: Budget) -> bool:
+        return budget.age > self.turn.policy.ready_timeout
 
     def _has_recovered(self, unavailable: Mapping[str, str], fleet: Mapping[str, str]) -> bool:
         """A whole turn may have begun and ended while the Nodes were read."""
@@ -138,7 +138,7 @@ class Scheduler:
         """Also of Nodes outside this run, as under --limit, that have one of its drivers."""
         client, labels = self.turn.connect(), self._labels
         hosts = {node: host for host, node in fleet.items()}
-        found = {}
+        found: dict[str, str] = {}
         for node in client.list_objects(NODES) if client else ():
             metadata, why = node["metadata"], cordons.why_unavailable(node)
             marked = cordons.ROLLOUT_KEY in (metadata.get("annotations") or {})

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ....module_utils._errors import KmodError
 from ... import _cluster
 from ..._models.declarations import default_of
-from ..._models.outcome import DriverOutcome, Outcome
+from ..._models.outcome import DriverOutcome, DriverState, Outcome
 from ..._spec import Driver
 
 DEFAULT_TIMEOUT: int = default_of("timeout", "device_plugins")
@@ -49,7 +50,7 @@ class Claim:
     failed: bool
 
     @property
-    def state(self) -> str:
+    def state(self) -> DriverState | Literal[""]:
         return self.outcome.state if self.outcome else ""
 
     @property

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.labels import driver_label
 from ..._cluster.api.client import Client, NotFoundError, Object, Ref
 from ..._cluster.module.ownership import Owner
-from ..._cluster.node.labels import driver_label
 from ..._cluster.node.lookup import NODES
 from ..._cluster.node.sync import THREADS
 from .claims import Claim, WorkloadSettings

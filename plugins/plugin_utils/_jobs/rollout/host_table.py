@@ -8,32 +8,37 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ....module_utils._codec import decode, dumps
 from ....module_utils._plan.goals import DesiredDriver
 from ..._cluster.node.cordons import Mark
 from ..._models.outcome import Outcome
 
+# In their order. A host changes in one of three: in `recover` if it is unavailable already, in `settle` if nothing is
+# loaded or unloaded, and else in `roll`. `finish` rolls back, if that is due.
+Phase = Literal["survey", "recover", "roll", "settle", "finish"]
+
 
 @dataclass(frozen=True)
 class HostEntry:
     place: int  # in the inventory
     outcome: Outcome
-    # When it is to go. mend: first, being unavailable already. roll. settle: last, since nothing is loaded or unloaded.
-    phase: str = ""
+    phase: Phase | None = None  # in which it is to change
     keys: tuple[str, ...] = ()  # the drivers that it will swap, or whose swap it will finish
     node: str = ""
     mark: Mark | None = None  # of an earlier run
     undo: tuple[DesiredDriver, ...] = ()
     predicted: Outcome | None = None  # in check mode
     notes: tuple[str, ...] = ()  # warnings of the survey that its turn will not repeat
+    withdrawn: bool = False  # it cannot take part at all
 
-    def is_due(self, phase: str) -> bool:
+    def is_due(self, phase: Phase) -> bool:
         return bool(self.phase or self.undo) if phase == "finish" else phase == self.phase
 
 
 @dataclass(frozen=True)
-class Board:
+class HostTable:
     folder: Path
 
     def put(self, entry: HostEntry) -> None:
@@ -47,9 +52,9 @@ class Board:
     def entries(self) -> list[HostEntry]:
         return [self.get(place) for place in sorted(int(path.stem) for path in self.folder.glob("*.host"))]
 
-    def is_first_to(self, deed: str) -> bool:
+    def is_first_to(self, action: str) -> bool:
         try:
-            (self.folder / deed).touch(exist_ok=False)
+            (self.folder / action).touch(exist_ok=False)
         except FileExistsError:
             return False
         return True
@@ -62,6 +67,6 @@ class Board:
 
 
 def all_entries(rollout: Path) -> list[HostEntry]:
-    """In a rollout's folder, each named cluster has a board, and so a budget, of its own."""
-    found = (entry for folder in rollout.glob("*") for entry in Board(folder).entries())
+    """In a rollout's folder, each named cluster has a table, and so a budget, of its own."""
+    found = (entry for folder in rollout.glob("*") for entry in HostTable(folder).entries())
     return sorted(found, key=lambda entry: entry.place)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Literal
 
 from ....module_utils._codec import decode, dumps, encode
 from ....module_utils._errors import KmodError
@@ -20,9 +21,17 @@ KEPT_FOR = 24 * 3600
 _LARGEST = 192 * 1024  # an object's annotations may have 256 KiB
 
 
-@dataclass(frozen=True)
-class Share:
-    """One ansible-playbook's. Nodes go by their names in the cluster, and only a few of each kind are named."""
+# Why a turn left its node out of service. These two values of `down` are part of the stored format.
+LeftDown = Literal["failed", "left by a rollout"]
+
+
+@dataclass
+class RunState:
+    """What one ansible-playbook takes of the budget, or what all the other runs take together.
+
+    In the Lease, nodes have their names in the cluster, and only a few of each kind are named. Within a run, its own
+    hosts have their names in the inventory.
+    """
 
     title: str = ""  # for messages
     slice_of: str = ""
@@ -35,66 +44,66 @@ class Share:
     nodes: int = 0  # its own
     roll: str = ""  # a short hash of each, by which slices that overlap count a node once
     fleet: int = 0  # those of all slices, as far as the cluster shows them
-    width: int = 0
+    width: int = 0  # the limit under which its last turn began
     turns: dict[str, bool] = field(default_factory=dict)  # and whether each is a canary
     lost: tuple[str, ...] = ()  # the turns that it had when it was found dead
-    down: dict[str, str] = field(default_factory=dict)
+    down: dict[str, str] = field(default_factory=dict)  # why a node is unavailable, where no cluster would say so
     more_down: int = 0
-    stranded: tuple[str, ...] = ()
-    proofs: dict[str, int] = field(default_factory=dict)
+    stranded: tuple[str, ...] = ()  # the nodes whose rollback failed
+    proofs: dict[str, int] = field(default_factory=dict)  # on how many nodes a driver's change has gone well
     failed: tuple[str, ...] = ()
     failures: int = 0
-    stopped: str = ""
-    cancelled: bool = False
+    stopped: str = ""  # why
+    cancelled: bool = False  # the stop says nothing against the build
     crowded: bool = False  # it stopped for want of room
     done: bool = False  # it will start no further change
 
 
 @dataclass(frozen=True)
-class Shares:
+class BudgetLease:
     version: str = ""  # the Lease's resourceVersion; empty if there is none
-    runs: dict[str, Share] = field(default_factory=dict)
+    runs: dict[str, RunState] = field(default_factory=dict)
 
 
-def read(client: Client, namespace: str) -> Shares:
+def read(client: Client, namespace: str) -> BudgetLease:
     ref = leases.lease_ref(namespace, NAME)
     lease = client.find(ref)
-    return parse(lease, ref) if lease else Shares()
+    return parse(lease, ref) if lease else BudgetLease()
 
 
-def write(client: Client, namespace: str, shares: Shares) -> Shares | None:
-    """None if someone else has written since `shares` was read."""
-    ref, metadata = leases.lease_ref(namespace, NAME), {"annotations": {ANNOTATION: text_of(shares.runs)}}
+def write(client: Client, namespace: str, lease: BudgetLease) -> BudgetLease | None:
+    """None if someone else has written since `lease` was read."""
+    ref, metadata = leases.lease_ref(namespace, NAME), {"annotations": {ANNOTATION: text_of(lease.runs)}}
     spec = {"renewTime": leases.timestamp()}
-    if not shares.version:
+    if not lease.version:
         return read(client, namespace) if leases.create(client, ref, metadata, spec) else None
     try:
-        return parse(
-            client.patch(ref, {"metadata": {**metadata, "resourceVersion": shares.version}, "spec": spec}), ref
-        )
+        return parse(client.patch(ref, {"metadata": {**metadata, "resourceVersion": lease.version}, "spec": spec}), ref)
     except (ConflictError, NotFoundError):
         return None
 
 
-def text_of(runs: Mapping[str, Share]) -> str:
+def text_of(runs: Mapping[str, RunState]) -> str:
     """If there is not room for all, the oldest that hold no node are left out."""
-    blank = encode(Share())
-    kept = {run: {k: v for k, v in encode(share).items() if v != blank[k]} for run, share in runs.items()}
-    idle = [run for run, share in runs.items() if share.written and not (share.turns or share.lost)]
+    blank = encode(RunState())
+    kept = {run: {k: v for k, v in encode(state).items() if v != blank[k]} for run, state in runs.items()}
+    idle = [run for run, state in runs.items() if state.written and not (state.turns or state.lost)]
     idle.sort(key=lambda run: -runs[run].written)
     while len(text := dumps({"format": FORMAT, "runs": kept})) > _LARGEST and idle:
         del kept[idle.pop()]
     return text
 
 
-def parse(lease: Object, ref: Ref) -> Shares:
+def parse(lease: Object, ref: Ref) -> BudgetLease:
     metadata = lease["metadata"]
     try:
         data = read_json(str(ref), (metadata.get("annotations") or {}).get(ANNOTATION) or "{}", FORMAT)
-        runs = decode(Shares, data).runs
+        runs = decode(BudgetLease, data).runs
     except ValueError as error:
         raise KmodError(f"{ref} is damaged ({error}). Delete it while no rollout runs.") from None
     times = [each["time"] for each in metadata.get("managedFields") or () if each.get("time")]
     now = int(datetime.fromisoformat(max(times)).timestamp() if times else time.time())
-    dated = {run: replace(share, written=share.written or now) for run, share in runs.items()}
-    return Shares(metadata["resourceVersion"], {run: one for run, one in dated.items() if now - one.written < KEPT_FOR})
+    dated = {run: replace(state, written=state.written or now) for run, state in runs.items()}
+    return BudgetLease(
+        metadata["resourceVersion"], {run: one for run, one in dated.items() if now - one.written < KEPT_FOR}
+    )
