@@ -220,7 +220,7 @@ def test_a_failed_build_shows_its_log_keeps_the_driver_and_is_tried_once_in_each
 
 
 def test_a_long_build_tells_how_it_goes_and_is_stopped_with_all_that_it_started(build_lab, monkeypatch):
-    monkeypatch.setattr("ansible_collections.baremetal.kmod.plugins.plugin_utils._telling.EVERY", 0.2)
+    monkeypatch.setattr("ansible_collections.baremetal.kmod.plugins.plugin_utils._models.progress.EVERY", 0.2)
     pid = build_lab.folder / "pid"
     entry = build_lab.entry({"BEFORE": f"sleep 600 & echo $$! >{pid}; echo still at it; wait"})
     with pytest.raises(BuildFailedError, match=r"(?s)stopped after 3 s \(kernel_modules_build_timeout\).*still at it"):
