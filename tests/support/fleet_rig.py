@@ -41,10 +41,12 @@ class FleetRig:
 
     def _parts(self, name, entries, options):
         spec = _spec.load(None, list(entries), None, [self.folder])
-        return spec, Options(name, **options), self.rigs[name].link, Images(self.folder / "cache")
+        images = Images(self.folder / "cache")
+        builder = image_builder_in(self.folder, spec, images, self.connect)
+        return spec, Options(name, **options), self.rigs[name].link, images, self.connect, builder
 
     def apply(self, name, *entries, **options):
-        return apply(*self._parts(name, entries, options), self.connect)[0]
+        return apply(*self._parts(name, entries, options))[0]
 
     def install(self, *entries, on=None):
         for name in on or self.rigs:
@@ -60,9 +62,8 @@ class FleetRig:
             self.views.append({entry.outcome.host: entry.outcome.rollout for entry in table.entries()})
 
         def rollout(name):
-            spec, chosen, link, images = self._parts(name, entries, options or {})
-            builder = image_builder_in(self.folder, spec, images, self.connect)
-            turn = Turn(spec, chosen, RolloutPolicy(**policy), link, images, self.connect, builder)
+            spec, chosen, *tools = self._parts(name, entries, options or {})
+            turn = Turn(spec, chosen, RolloutPolicy(**policy), *tools)
             return Rollout(turn, table, store, publish)
 
         for phase in PHASES:

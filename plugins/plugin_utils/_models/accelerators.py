@@ -3,8 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from ...module_utils._errors import KmodError
+
+# Empty for an accelerator that does not concern the host.
+PlacementState = Literal[
+    "",
+    "prepared",
+    "deployed",
+    "absent",
+    "no-driver",
+    "not-selected",
+    "held",
+    "paused",
+    "unlisted",
+    "failed",
+    "plugin-failed",
+]
 
 
 @dataclass(frozen=True)
@@ -13,8 +29,7 @@ class Placement:
 
     name: str  # FAMILY.NAME, or admit.FAMILY
     module: str  # NAMESPACE/NAME of its record in the cluster; empty if it has nothing there
-    # prepared, deployed, absent, no-driver, not-selected, held, paused, unlisted, failed or plugin-failed
-    state: str
+    state: PlacementState
     message: str = ""
     placed: bool = False  # an earlier run put it on the Node
     changing: bool = False  # its devices are changed by this run

@@ -50,7 +50,8 @@ def write_accelerators(
 def _host_rows(hosts: Sequence[HostReadiness]) -> Iterator[list[str]]:
     for host in hosts:
         state = "unreachable" if host.unreachable else "failed" if host.failed else "none wanted"
-        for rest in [(each.name, each.state) for each in host.accelerators] or [("", state)]:
+        cells: list[tuple[str, str]] = [(each.name, each.state) for each in host.accelerators]
+        for rest in cells or [("", state)]:
             yield [harmless(cell) or NOTHING for cell in (host.host, ",".join(host.families), *rest)]
 
 

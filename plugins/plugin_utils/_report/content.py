@@ -71,8 +71,8 @@ def notes(outcome: Outcome) -> Iterator[str]:
 def troubles(outcome: Outcome) -> Iterator[str]:
     explained = [driver for driver in outcome.drivers if driver.message or driver.failed]
     # A host's message is often just its drivers' messages, joined.
-    told = {line for driver in explained if driver.failed for line in driver.message.splitlines()}
-    own = "\n".join(line for line in outcome.message.splitlines() if line not in told).strip()
+    said = {line for driver in explained if driver.failed for line in driver.message.splitlines()}
+    own = "\n".join(line for line in outcome.message.splitlines() if line not in said).strip()
     if outcome.unreachable:
         yield f"unreachable: {outcome.message or 'no reason given'}"
     elif outcome.failed and (own or not any(driver.failed for driver in explained)):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from .._models.outcome import DriverOutcome, Outcome
+from .._models.outcome import DriverOutcome, DriverState, Outcome
 from .content import NOTHING, builds, title, troubles
 from .markup import Markup, table, tag
 from .spokes import managed_modules
 
-_TONES = {
+_TONES: dict[DriverState, str] = {
     **dict.fromkeys(("loaded", "absent", "no-loader"), "good"),
     **dict.fromkeys(("missing", "outdated", "drifted", "unlisted", "reboot-pending", "no-mapping"), "drift"),
     **dict.fromkeys(("failed", "rolled-back", "reboot-needed", "plugin-failed"), "bad"),

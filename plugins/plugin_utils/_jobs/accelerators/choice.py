@@ -8,13 +8,13 @@ from typing import Any
 
 from ....module_utils._devices.findings import Discovery
 from ... import _spec
-from ..._models.accelerators import Placement
+from ..._models.accelerators import Placement, PlacementState
 from ..._models.cluster_node import Taint
 from ..._spec.accelerators import FAMILIES, Accelerator
 from .admission import KINDS, owner_of
 from .request import AcceleratorRequest
 
-_BY_WEIGHT = ("paused", "prepared", "held", "not-selected", "absent")
+_BY_WEIGHT: tuple[PlacementState, ...] = ("paused", "prepared", "held", "not-selected", "absent")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ def kept_families(order: AcceleratorRequest, chosen: Sequence[Placement], found:
 
 def _placement(entry: Accelerator, order: AcceleratorRequest, seen: Seen) -> Placement:
     """With no state if it does not concern the host."""
+    state: PlacementState
     state, message = ("absent", "") if "absent" in (order.state, entry.state) else _selection(entry, seen)
     module = entry.key if entry.family.plugin else ""
     if entry.automatic and not _has_hardware(entry, seen):
@@ -68,7 +69,7 @@ def _has_hardware(entry: Accelerator, seen: Seen) -> bool:
     return family.serves(entry.values, seen.facts) if family.serves else family.name in seen.found.families
 
 
-def _selection(entry: Accelerator, seen: Seen) -> tuple[str, str]:
+def _selection(entry: Accelerator, seen: Seen) -> tuple[PlacementState, str]:
     family, found = entry.family, seen.found
     if family.label and not _has_hardware(entry, seen) and seen.labels.get(family.label) != "true":
         other = " of the kinds that its options name" if family.name in found.families else ""
@@ -77,7 +78,8 @@ def _selection(entry: Accelerator, seen: Seen) -> tuple[str, str]:
     labels = {**found.labels, **{FAMILIES[name].label: "true" for name in found.families if name in FAMILIES}}
     desired = _spec.Driver(entry.title, selector=entry.selector, tolerations=entry.tolerations)
     selection = _spec.select(desired, seen.facts, {**labels, **seen.labels}, seen.taints)
-    return {"yes": "prepared", "held": "held"}.get(selection.answer, "not-selected"), selection.reason
+    states: dict[str, PlacementState] = {"yes": "prepared", "held": "held"}
+    return states.get(selection.answer, "not-selected"), selection.reason
 
 
 def _admissions(order: AcceleratorRequest, chosen: Sequence[Placement], seen: Seen) -> Iterator[Placement]:
@@ -87,7 +89,7 @@ def _admissions(order: AcceleratorRequest, chosen: Sequence[Placement], seen: Se
         states = {each.state for each in chosen if each.family in families}
         if kind == "fpga" and order.wanted.mappings and not states:
             states = {"prepared" if order.state == "present" else "absent"}
-        if state := next((each for each in _BY_WEIGHT if each in states), ""):
+        if state := next((each for each in _BY_WEIGHT if each in states), None):
             yield Placement(owner_of(kind), f"{order.wanted.defaults.namespace}/{owner_of(kind)}", state)
 
 

@@ -25,7 +25,7 @@ from .options import Options
 from .rollback import as_previous
 from .selection import labels_of, selection_on
 
-_UNSELECTED = {"no": "not-selected", "held": "held", "unknown": "unknown"}
+_UNSELECTED: dict[str, DriverState] = {"no": "not-selected", "held": "held", "unknown": "unknown"}
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def agent_for(requested: Agent | None, decisions: Sequence[Decision], observed: 
     if not observed.systemd or set(states.values()) <= {"absent"}:
         return None
     paused = {one.key for one in decisions if one.state == "paused"}
-    # Of a driver that this run was not given, it cannot tell that the pause is over.
+    # A driver that is not in this run's input stays paused, since the run cannot know that its pause is over.
     paused.update(one.key for one in decisions if one.state == "unlisted" and one.key in current.paused)
     return replace(agent, paused=tuple(sorted(known & paused)))
 

@@ -153,11 +153,11 @@ class BudgetStore:
         raise KmodError(f"the Lease {budget_lease.NAME} keeps being changed by someone else")
 
     def _has_news(self, view: LeaseView, own: budget_lease.RunState, others: dict[str, budget_lease.RunState]) -> bool:
-        told = view.lease.runs.get(view.run)
-        if told is None or time.monotonic() - (view.written_at or 0) >= self.slicing.duration / _BEATS:
+        stored = view.lease.runs.get(view.run)
+        if stored is None or time.monotonic() - (view.written_at or 0) >= self.slicing.duration / _BEATS:
             return True
         # The number of nodes grows with each host of the survey, and can wait for the next beat.
-        same = replace(own, beat=told.beat, written=told.written, nodes=told.nodes, roll=told.roll)
+        same = replace(own, beat=stored.beat, written=stored.written, nodes=stored.nodes, roll=stored.roll)
         return {**others, view.run: same} != view.lease.runs
 
 

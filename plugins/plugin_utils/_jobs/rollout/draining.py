@@ -93,7 +93,7 @@ class Drain:
         return replace(mark, closed=mark.closed or ("" if idle else self.policy.cordon))
 
     def _uses(self, offered: set[str], serving: Sequence[str]) -> drain.Uses:
-        """Nothing says which plugin offers which resource, so unless we are told, it may be any."""
+        """Kubernetes does not say which plugin offers a resource. Unless the policy names them, any may be its."""
         keys, resources = self.run.impact.stops, set[str]()
         drivers = [driver for driver in self.drivers if driver.key in keys]
         plugged = {*serving, *(driver.key for driver in drivers if driver.device_plugin)}

@@ -243,7 +243,7 @@ class Rollout:
 
 
 def withdraw(table: HostTable, store: BudgetStore | BudgetFile, entry: HostEntry) -> None:
-    """For a host that cannot take part at all."""
+    """Counts a host that cannot take part as failed, so that no other host waits for it."""
     table.put(replace(entry, phase=None, undo=(), withdrawn=True))
     with store.edit() as budget:
         budget.leave_queue(entry.outcome.host)
@@ -252,7 +252,7 @@ def withdraw(table: HostTable, store: BudgetStore | BudgetFile, entry: HostEntry
 
 
 def _changes(outcome: Outcome) -> list[str]:
-    """By which runs know that they make the same change."""
+    """KEY@VERSION for each driver. Runs compare these to learn whether they make the same change."""
     wanted = {one.key: one.wanted for one in outcome.drivers if one.state not in _IDLE}
     return [f"{key}@{(build.version or build.build_id[:12]) if build else ''}" for key, build in wanted.items()]
 

@@ -40,7 +40,7 @@ class Scheduler:
         return {driver_label(self.turn.options.label_prefix, driver.key) for driver in self.turn.spec.drivers}
 
     def count_fleet(self) -> None:
-        """For a slice, which cannot wait to hear from the others: they may start only when it has ended."""
+        """A slice counts the whole fleet in the cluster, since the other slices may start only after it has ended."""
         client, labels = self.turn.connect(), self._labels
         if not (client and self.store.is_sliced and self.turn.policy.has_percentage) or self.store.slicing.narrowed:
             return

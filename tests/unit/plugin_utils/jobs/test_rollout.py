@@ -1,14 +1,17 @@
 """A rollout with no cluster, and what pauses or holds a node."""
 
+from typing import get_args
+
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.link import UnreachableError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import scheduler
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.host_table import Phase
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.policy import RolloutPolicy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.fleet_rig import FleetRig, results
+from tests.support.fleet_rig import PHASES, FleetRig, results
 
 HOLD = "kmm.node.kubernetes.io/version-module.default.lab_nic"
 
@@ -165,3 +168,7 @@ def test_a_failed_rollback_uses_up_the_room_for_the_next(tmp_path):
     outcomes = fleet.roll(fleet.nic("v2"), roll_back=True)
     assert results(outcomes) == ["failed", "updated", "failed"]
     assert "not rolled back, because kernel_modules_rollout_max_unavailable is used up by a" in outcomes["b"].warnings
+
+
+def test_the_role_runs_every_phase_in_order():
+    assert list(get_args(Phase)) == PHASES
