@@ -69,7 +69,7 @@ class _Origins:
             return self._typed(value, copied)
         is_parameter = option in _DRIVERS and (len(steps) == 1 or (len(steps) > 2 and steps[2] in _PARAMETERS))
         secret = is_parameter and (any(map(self._sources.is_secret, copied)) if copied else self._has_secret)
-        if option in _DRIVERS and type(value) is int and _takes_numbers(steps):
+        if option in _DRIVERS and isinstance(value, int) and _is_number(value) and _takes_numbers(steps):
             return Written(self._typed(value, copied), unquoted=value, secret=secret)
         return Written(value, secret=True) if secret and isinstance(value, str) else value
 
