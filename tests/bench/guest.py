@@ -18,7 +18,7 @@ from tests.lab.host import LabError
 from tests.support.api_counts import api_requests, writes
 
 RIVAL = "dummy"
-BOOT_LIMIT = 4.8  # twice the 2.4 that release 0.2.1 measured
+BOOT_LIMIT = 4.8
 TRACING = "/sys/kernel/tracing"
 _CALLS = ("sys_enter_delete_module", "sys_exit_finit_module", "sys_exit_init_module")
 _COUNTING = '#!/bin/sh\necho >> {}\nexec {} "$@"\n'

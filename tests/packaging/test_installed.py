@@ -4,13 +4,16 @@
 latest release, with the git URL.
 """
 
+import io
 import json
 import subprocess
 import sys
+import zipfile
 
 import pytest
 import yaml
 from ansible_collections.baremetal.kmod.plugins.module_utils._store import layout
+from ansible_collections.baremetal.kmod.plugins.module_utils._systemd import runtime
 
 from tests.lab import pythons
 from tests.packaging.controllers import NEWEST_PYTHON
@@ -48,6 +51,11 @@ def host_of(age):
 def save(path, content):
     path.write_text(yaml.safe_dump(content, sort_keys=False))
     return path.name
+
+
+def sources_in(file):
+    with zipfile.ZipFile(file) as zipped:
+        return {name: zipped.read(name) for name in zipped.namelist() if name.endswith(".py")}
 
 
 def build_on(rig):
@@ -122,9 +130,13 @@ def test_the_modules_work_alone(controller, host_of, tmp_path):
     }
     tasks = [{f"baremetal.kmod.{name}": options, "register": name} for name, options in modules.items()]
     tasks.append({"assert": {"that": ["'dsa' in device_info.ready", "'lab_nic' in kmod_info | string"]}})
+    tasks.append({"baremetal.kmod.kmod": {"drivers": [{"name": "lab_gone", "state": "absent"}]}, "register": "kmod"})
+    tasks.append({"assert": {"that": "kmod is not changed"}})
+    tasks.append({"assert": {"that": "'renew the boot units' not in work_queues.steps + intree_removal.steps"}})
     play = save(tmp_path / "play.yml", [{"hosts": "all", "gather_facts": False, "tasks": tasks}])
     code, said = controller.play(play, tmp_path, {"edge": host_of(rig)})
     assert code == 0 and "WARNING" not in said, said
+    assert sources_in(machine.at(layout.RUNTIME)) == sources_in(io.BytesIO(runtime.archive()))
     assert (sysfs.vf_drivers(machine, pf), "snd_aloop" in machine.modules) == (["vfio-pci"], False)
     queues = sysfs.queues(machine)
 
@@ -161,8 +173,8 @@ def test_module_defaults_give_a_whole_role_its_cluster(controller, host_of, age,
 def test_a_crash_of_the_nodes_code_fails_the_host_and_is_named(controller, host_of, tmp_path):
     rig = Rig(tmp_path)
     (tmp_path / "site").mkdir()
-    (tmp_path / "site/sitecustomize.py").write_text("import gc\ndel gc.freeze\n")
+    (tmp_path / "site/sitecustomize.py").write_text("import signal\ndel signal.SIGHUP\n")
     host, wrapper = host_of(rig, kernel_modules_list=[rig.nic("v1")]), rig.machine.at("/usr/sbin/python")
     wrapper.write_text(wrapper.read_text().replace("\n", f"\nexport PYTHONPATH={tmp_path / 'site'}\n", 1))
     code, said = controller.play("baremetal.kmod.apply", tmp_path, {"edge": host})
-    assert code == 2 and "no attribute 'freeze'" in said, said
+    assert code == 2 and "no attribute 'SIGHUP'" in said, said

@@ -1,4 +1,4 @@
-"""What each installed kernel offers a driver, and demands of it. Reading it changes nothing."""
+"""Describes each installed kernel for preflight. It only reads."""
 
 from dataclasses import dataclass
 from typing import Dict, Iterable, Tuple

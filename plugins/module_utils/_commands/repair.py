@@ -1,4 +1,4 @@
-"""Puts back what this boot has run, when something else has changed it. Nobody is watching, so it dares less."""
+"""Puts back what this boot has run, when something else has changed it. It runs unattended, so it takes few risks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What each kind of entry means: whether it is well formed, which devices it is about, and how each should be."""
+"""For each kind of DesiredDevice: whether it is well formed, which devices it selects, and how each should be."""
 
 from __future__ import annotations
 

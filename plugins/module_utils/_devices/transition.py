@@ -1,4 +1,4 @@
-"""The way from how a device is to how it should be: what differs, whom that would disturb, and doing it."""
+"""Changes one device to its desired setup, after checking what differs and who uses the device."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Waiting on the node for something that sends no signal."""
+"""Tries something again until a time limit."""
 
 import time
 from typing import Iterator

@@ -1,4 +1,4 @@
-"""What the kernel runs, judged against what we know. The kernel is the truth; records only put names to it."""
+"""Each driver's status. What is loaded is read from the kernel; the records only say which build that is."""
 
 from __future__ import annotations
 

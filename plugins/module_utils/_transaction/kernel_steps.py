@@ -187,7 +187,7 @@ def _bring_up(node: Node, spec: ModuleSpec) -> None:
     except StuckKernelError:
         raise
     except KmodError:
-        # udev may have been quicker, through our own rules. What it loaded is judged below.
+        # udev may have been quicker, through our own rules. What it loaded is checked below.
         if not spec.optional and loaded_module(node, spec.name) is None:
             raise
     loaded = loaded_module(node, spec.name)
