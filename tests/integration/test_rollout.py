@@ -297,7 +297,7 @@ def test_an_outage_during_the_swap_is_outlasted(cluster, fleet, stage, monkeypat
 def test_a_paused_node_or_record_is_frozen_until_it_is_unpaused(cluster, fleet, stage):
     edit(cluster, "a", metadata={"annotations": {PAUSED: ""}})
     records = "/api/v1/namespaces/default/configmaps"
-    name = _cluster.records.record_ref("default", "lab_nic").name
+    name = _cluster.module.records.record_ref("default", "lab_nic").name
     cluster.request("POST", records, {"metadata": {"name": name, "annotations": {PAUSED: "true"}}})
     outcomes = fleet.roll(fleet.plugged("v2"))
     cluster.request("DELETE", f"{records}/{name}")

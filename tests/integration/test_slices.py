@@ -1,4 +1,4 @@
-"""Slices and concurrent jobs that state only a real API server. Each is a thread here, with a folder of its own."""
+"""Slices and concurrent jobs that share only a real API server. Each is a thread here, with a folder of its own."""
 
 import json
 import threading

@@ -20,7 +20,7 @@ from ..slices import Slicing
 from .budget import Budget, BudgetFile, OvertakenError
 from .peers import LeaseView, others_of, published, rivals_of
 
-_FRESH_FOR = 0.5  # all of a run's waiting workers state one read
+_FRESH_FOR = 0.5  # all of a run's waiting workers share one read
 _BEATS = 6  # within one duration
 
 

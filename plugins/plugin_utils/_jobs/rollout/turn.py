@@ -114,7 +114,7 @@ class Turn:
         run = self.run()
         if run.first_seen:
             self._note_changes(self._drain.before or run.first_seen)
-        return self._conclude(run.outcome, unfinished=self.resumed is not None)
+        return self._conclude(run.outcome, self.resumed is not None)
 
     def back(self, outcome: Outcome, deviceless: str = "") -> Outcome:
         """`deviceless` is a driver that is loaded, but has no working device."""
