@@ -1,6 +1,6 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING)
-"""The face of `work_queues`."""
+"""The module `work_queues`."""
 
 from __future__ import annotations
 
