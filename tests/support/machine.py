@@ -76,6 +76,7 @@ class Machine:
                 make_ko(name, kernel=kernel, build="in-tree", info={"intree": "Y"}, **traits),
             )
         self.write(f"/lib/modules/{kernel}/modules.builtin", "kernel/fs/ext4.ko\n")
+        self.write(f"/lib/modules/{kernel}/modules.order", "".join(f"kernel/{name}.ko\n" for name in IN_TREE))
         self._depmod("-a", kernel)
 
     def power_on(self, kernel=None, systemd=True):
@@ -340,11 +341,10 @@ class Machine:
 
     def _install(self, command):
         """Our load script names the machine's own paths, so it is run with them moved below the root."""
-        words = shlex.split(command)
-        if words[0] == "/bin/sh":
-            script = self.at(words[1]).read_text().replace(" /var/lib/", f" {self.root}/var/lib/")
-            words = ["/bin/sh", "-c", script.replace(" /sys/", f" {self.root}/sys/"), *words[1:]]
-        return run_process(words, 60)
+        if found := re.match(r"/bin/sh (\S+)", command):
+            script = re.sub(" (/var/lib|/sys)/", rf" {self.root}\1/", self.at(found.group(1)).read_text())
+            command = command.replace(found.group(1), str(self.write("/kernel/script", script)), 1)
+        return run_process(["/bin/sh", "-c", command], 60)
 
     def _modinfo(self, *arguments):
         module = kofile.parse(Path(arguments[-1]).read_bytes())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Iterator, Mapping
 
 from .._kernel import modprobe_config
@@ -11,6 +12,7 @@ from .._kernel.modprobe_config import Directive
 from .._kernel.node import Node
 from .._kernel.parameters import GENERIC, values_of
 from .._store.load_order import specs_of
+from .._store.model import DEFAULT_FIRMWARE_FOLDER
 from .._store.state import Build, ModuleSpec, name_of
 
 
@@ -20,7 +22,10 @@ def warnings_of(node: Node, builds: Mapping[str, Build]) -> dict[str, list[str]]
         one for one in modprobe_config.directives(node) if "baremetal-kmod" not in os.path.basename(one.origin)
     ]
     return {
-        key: [f"{name_of(key)}: {line}" for line in (*_unknown_parameters(node, build), *_ignored(directives, build))]
+        key: [
+            f"{name_of(key)}: {line}"
+            for line in (*_unknown_parameters(node, build), *_ignored(directives, build), *_unsearched(node, build))
+        ]
         for key, build in builds.items()
     }
 
@@ -33,6 +38,15 @@ def _unknown_parameters(node: Node, build: Build) -> list[str]:
     known = set(file.parameters) if file else InTree(node, node.kernel).parameters(build.main)
     unknown = [] if known is None else sorted(set(values_of(build.settings.parameters)) - known - GENERIC)
     return [f"{build.main} has no parameter '{name}', so the kernel ignores it" for name in unknown]
+
+
+def _unsearched(node: Node, build: Build) -> Iterator[str]:
+    folder = build.settings.firmware_folder
+    searched = [DEFAULT_FIRMWARE_FOLDER, *re.findall(r"\bfirmware_class\.path=(\S+)", node.read("/proc/cmdline"))]
+    found = f"{node.real(folder)}/".startswith(tuple(f"{node.real(one)}/" for one in searched))
+    if build.payload.firmware and not found and not build.settings.set_firmware_class_path:
+        remedy = "Set `kernel_modules_set_firmware_class_path: true`"
+        yield f"after a boot the kernel does not look for firmware in {folder}. {remedy}"
 
 
 def _ignored(directives: list[Directive], build: Build) -> Iterator[str]:

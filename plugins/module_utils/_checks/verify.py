@@ -11,6 +11,7 @@ from .._kernel.intree import InTree
 from .._kernel.node import Node
 from .._plan.fitness import check_fitness
 from .._store import layout
+from .._store.model import DEFAULT_FIRMWARE_FOLDER
 from .._store.state import Build
 from .._transaction.initramfs_steps import RebuildInitramfs
 from .._transaction.steps import PutFile, Step
@@ -72,6 +73,18 @@ def _check_dependencies(tree: InTree, build: Build, shipped: set[str]) -> None:
     needs = build.needs()
     for name in sorted(needs - shipped - set(tree.dependencies(needs)) - set(tree.built_in(needs))):
         raise KmodError(f"it needs the module {name}, which {tree.folder} lacks.")
+
+
+def check_links(node: Node, steps: Iterable[Step]) -> None:
+    """Other devices may reach a firmware file that is to be set aside under another name."""
+    leaving = {step.path for step in steps if isinstance(step, PutFile) and step.original and not step.content}
+    for folder, __, names in os.walk(node.at(node.real(DEFAULT_FIRMWARE_FOLDER))) if leaving else ():
+        for path in (f"{folder[len(node.root) :]}/{name}" for name in names):
+            if node.link_name(path) and node.real(path) in leaving:
+                raise KmodError(
+                    f"the kernel would read {node.real(path)} in place of our file, and {path} is a link to it. "
+                    "Ship the firmware uncompressed, with that file's folder as `kernel_modules_firmware_path`."
+                )
 
 
 def check_space(node: Node, needs: Sequence[tuple[str, int]]) -> None:

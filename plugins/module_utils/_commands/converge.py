@@ -210,6 +210,7 @@ class _Convergence:
                 change = plan(goals, observed, self.request.policy)
                 changes.append(unloading.keeping_devices(self.node, change, self.request.users_leave))
                 self._verify(changes[-1], observed)
+                verify.check_links(self.node, change.steps)
                 self.report.warnings += [*changes[-1].warnings, *unloading.check_staging(self.node, changes[-1])]
                 self.report.warnings += unloading.check_unloads(
                     self.node, changes[-1], observed, users_leave=self.request.users_leave

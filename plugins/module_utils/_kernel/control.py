@@ -7,6 +7,7 @@ from typing import Sequence
 
 from .._errors import KmodError, StuckKernelError
 from . import signature
+from .intree import InTree
 from .node import Node
 
 _TAINT_OOPS = 1 << 7
@@ -29,6 +30,9 @@ def insert(node: Node, name: str, path: str, parameters: Sequence[str], force_fl
 
 
 def probe(node: Node, name: str, parameters: Sequence[str] = (), ignore_install: bool = False) -> None:
+    # With --ignore-install, modprobe passes over the module's soft dependencies too.
+    for earlier in InTree(node, node.kernel).soft_before(name) if ignore_install else ():
+        node.ask("modprobe", "--use-blacklist", earlier)
     flags = ["--ignore-install"] if ignore_install else []
     _drive(node, f"loading {name}", [node.program("modprobe"), *flags, "--", name, *parameters])
 

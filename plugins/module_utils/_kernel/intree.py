@@ -6,7 +6,7 @@ import functools
 import re
 from typing import Iterable
 
-from .names import is_module_name, name_of_file, normalize
+from .names import is_module_name, is_safe_need, name_of_file, normalize
 from .node import Node
 
 IN_TREE = "in-tree"
@@ -73,6 +73,12 @@ class InTree:
         """The modules that modprobe would load for a name that is no file's."""
         answer = self.node.ask("modprobe", "--resolve-alias", f"--set-version={self.kernel}", alias)
         return tuple(dict.fromkeys(normalize(line) for line in answer.splitlines() if is_module_name(line)))
+
+    def soft_before(self, name: str) -> list[str]:
+        """What the module asks modprobe to load ahead of it, as r8169 does its PHY's driver."""
+        pattern = rf"^softdep {re.escape(name)} .*?pre: (.*?)(?:post:.*)?$"
+        lines = re.findall(pattern, self.node.read(f"{self.folder}/modules.softdep"), re.M)
+        return list(filter(is_safe_need, " ".join(lines).split()))
 
     def origin(self, name: str) -> str:
         """For people: who put the module's file there."""

@@ -9,6 +9,7 @@ import subprocess
 
 from .intree import IN_TREE, InTree
 from .loaded import Loaded
+from .names import normalize
 
 
 def is_from_its_file(tree: InTree, name: str, loaded: Loaded) -> bool:
@@ -17,6 +18,9 @@ def is_from_its_file(tree: InTree, name: str, loaded: Loaded) -> bool:
         changed = os.stat(path).st_ctime
     except OSError:
         return False
+    overridden = tree.origin(name) != IN_TREE and f"/{name}.ko" in normalize(node.read(f"{tree.folder}/modules.order"))
+    if overridden and not loaded.out_of_tree:
+        return True  # the kernel's own, loaded before DKMS or a package installed a namesake
     found = _holds(path, changed, loaded.build_id, node.find_program("zstd")) if loaded.build_id else None
     booted = re.search(r"^btime (\d+)", node.read("/proc/stat"), re.M)
     if found is None or (not found and booted and changed > int(booted.group(1))):

@@ -38,7 +38,9 @@ def spell(name: str, value: str) -> str:
 
 def as_parameters(shown: Mapping[str, str]) -> tuple[str, ...]:
     """What sysfs shows, as far as it can be given to a module again."""
-    return tuple(spell(name, value) for name, value in shown.items() if value != "(null)" and '"' not in value)
+    return tuple(
+        spell(name, value) for name, value in shown.items() if value not in ("", "(null)") and '"' not in value
+    )
 
 
 def contradicts(parameters: Iterable[str], shown: Mapping[str, str]) -> bool:

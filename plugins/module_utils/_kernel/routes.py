@@ -15,15 +15,17 @@ _ROUTE_REJECTS = 0x200
 
 def lifelines(node: Node) -> dict[str, str]:
     """What each vital interface carries, and each NIC below one."""
+    links = Links(node)
     found = {interface: "the default route" for network, interface in _routes(node) if network.prefixlen == 0}
     # /proc shows only the main table, and one leg of a multipath route.
     for family in ("-4", "-6"):
         listing = node.ask("ip", family, "route", "show", "default", "table", "all")
-        found.update(dict.fromkeys(re.findall(r"\bdev (\S+)", listing), "the default route"))
+        # A network plugin's own table may lead to a proxy on this node, by a veth.
+        interfaces = (name for name in re.findall(r"\bdev (\S+)", listing) if "veth" not in links.kinds(name))
+        found.update(dict.fromkeys(interfaces, "the default route"))
     for peer, local in _ssh_connections(node):
         found.update(dict.fromkeys(interfaces_to(node, peer, local), "the SSH connection"))
     found.pop("lo", None)
-    links = Links(node)
     followed = {interface: links.nics_below(interface) for interface in found}
     for interface, nics in sorted(followed.items(), key=lambda pair: pair[1] is None):
         doubt = "" if nics else f" (assumed, since {interface} cannot be followed to its hardware)"

@@ -43,6 +43,7 @@ class Observed:
     origins: Dict[str, str] = field(default_factory=dict)  # of those in `in_tree` that did not come with the kernel
     # For a loaded module that a driver claims and the node has a file for: whether it is that file's build.
     from_node_file: Dict[str, bool] = field(default_factory=dict)
+    soft_before: Dict[str, Tuple[str, ...]] = field(default_factory=dict)  # of the in-tree modules that are drivers
     aliases: Dict[str, Dict[str, Tuple[str, ...]]] = field(default_factory=dict)  # by kernel
     state: State = field(default_factory=State)
     session: Session = field(default_factory=Session)
@@ -145,6 +146,7 @@ def observe(node: Node, wanted: Wanted = ()) -> Observed:
         built_in={name: parameter_values(node, name) for name in tree.built_in(names - set(loaded))},
         origins={name: origin for name in names & set(in_tree) if (origin := tree.origin(name)) != IN_TREE},
         from_node_file=dict(_from_node_file(tree, {name: loaded[name] for name in claimed}, receipts)),
+        soft_before={one.main: tuple(tree.soft_before(one.main)) for __, one in here if not one.payload.modules},
         aliases=aliases,
         state=state,
         session=session,

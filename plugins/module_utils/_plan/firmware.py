@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Collection, Iterator, Mapping
+from itertools import takewhile
+from typing import Collection, Iterator, Mapping, NamedTuple
 
 from .._errors import KmodError
 from .._observe import firmware_search
 from .._observe.observed import Observed
 from .._store import layout
 from .._store.files import FileContent
-from .._store.state import Build, State, name_of
+from .._store.model import Blob
+from .._store.state import Build, name_of
 from .._transaction.kernel_steps import SetClassPath
-from .._transaction.steps import PutFile
 from .goals import firmware_folder
 from .owned_files import FileChanges, own
 
@@ -20,58 +21,82 @@ _OUR_TIME_NS = 10**18
 
 
 def plan_firmware(
-    builds: Mapping[str, Build], keys: Collection[str], state: State, observed: Observed, class_path: str
+    builds: Mapping[str, Build], keys: Collection[str], observed: Observed, class_path: str, at_boot: bool
 ) -> tuple[FileChanges, set[str]]:
-    """The changes, and the drivers whose firmware they touch. `class_path` is what firmware_class.path will be."""
+    """The changes, and the drivers for which the kernel will read other bytes than it would now.
+
+    `class_path` is what firmware_class.path will be. A boot refuses nothing: other firmware is better than no driver.
+    """
+    searched, searched_now = _searched(class_path, observed), _searched(observed.class_path or "", observed)
+    files = [
+        _FirmwareFile(key, f"{folder}/{name}", f"{observed.firmware_folders.get(folder, folder)}/{name}", name, blob)
+        for key, build in builds.items()
+        for folder in [firmware_folder(build, observed)]
+        for name, blob in build.payload.firmware.items()
+    ]
+    claims: list[tuple[str, str, FileContent | None]] = [
+        (file.key, file.target, FileContent(file.blob.digest, file.blob.size, mtime_ns=_OUR_TIME_NS)) for file in files
+    ]
+    ours, problems = {observed.place(file.target).path for file in files}, []
+    for file in files:
+        for rival in (path for path in _rivals(file, searched, observed) if path not in ours):
+            reason = _why_it_stays(rival, file, searched, keys, observed)
+            if reason:
+                problems.append(f"{name_of(file.key)}: the kernel would read {rival} in place of our file, {reason}")
+            else:
+                claims.append((file.key, rival, None))
+    if problems and not at_boot:
+        raise KmodError(problems[0])
+    changes = own(claims, keys, observed.state, observed)
+    changes.warnings += problems
+    if not changes.steps and searched == searched_now:
+        return changes, set()
+    return changes, {file.key for file in files if _digest_read(file, searched_now, observed) != file.blob.digest}
+
+
+class _FirmwareFile(NamedTuple):
+    key: str
+    target: str
+    path: str  # with the links in the firmware folder's own path followed
+    name: str  # in the payload
+    blob: Blob
+
+    def candidates(self, searched: list[str]) -> list[str]:
+        return firmware_search.candidates(firmware_search.name_in(self.path, searched) or self.name, searched)
+
+
+def _searched(class_path: str, observed: Observed) -> list[str]:
     folders = [class_path, *firmware_search.standard_folders(observed.kernel)]
-    searched = [observed.firmware_folders.get(folder, folder) for folder in folders if folder]
-    claims: list[tuple[str, str, FileContent | None]] = []
-    rivals, warnings = [], []
-    for key, build in builds.items():
-        folder = firmware_folder(build, observed)
-        for name, blob in build.payload.firmware.items():
-            claims.append((key, f"{folder}/{name}", FileContent(blob.digest, blob.size, mtime_ns=_OUR_TIME_NS)))
-            path = f"{observed.firmware_folders.get(folder, folder)}/{name}"
-            found = list(_rivals(path, name, blob.digest, searched, state, observed))
-            if firmware_search.name_in(path, searched):
-                rivals += [(key, rival) for rival in found]
-                continue
-            warnings.append(
-                f"{name_of(key)}: the kernel does not look for firmware in {folder}"
-                f"{f', and would read {found[0]}' if found else ''}. Set `kernel_modules_set_firmware_class_path: true`"
-            )
-            if found:
-                raise KmodError(f"{warnings[-1]}.")
-    ours = {observed.place(claim[1]).path for claim in claims}
-    for key, rival in (pair for pair in rivals if pair[1] not in ours):
-        _check_removable(key, rival, keys, state, observed)
-        claims.append((key, rival, None))
-    changes = own(claims, keys, state, observed)
-    changes.warnings += dict.fromkeys(warnings)
-    written = {step.path for step in changes.steps if isinstance(step, PutFile)}
-    return changes, {key for key, path, content in claims if observed.place(path).path in written}
+    return [observed.firmware_folders.get(folder, folder) for folder in folders if folder]
 
 
-def _rivals(path: str, name: str, digest: str, searched: list[str], state: State, observed: Observed) -> Iterator[str]:
+def _digest_read(file: _FirmwareFile, searched: list[str], observed: Observed) -> str:
+    contents = (observed.place(path).content for path in file.candidates(searched))
+    return next((content.digest for content in contents if content), "")
+
+
+def _rivals(file: _FirmwareFile, searched: list[str], observed: Observed) -> Iterator[str]:
     """The other files that the kernel would read in place of ours, and those that we keep out of its way."""
-    for candidate in firmware_search.candidates(firmware_search.name_in(path, searched) or name, searched):
+    for candidate in takewhile(lambda path: path != file.path, file.candidates(searched)):
         place = observed.place(candidate)
-        if candidate == path:
-            return
-        differs = place.content and (place.content.link or place.content.digest not in ("", digest))
-        if differs or (place.path in state.files and not state.files[place.path].digest):
+        owned = observed.state.files.get(place.path)
+        differs = place.content and (place.content.link or place.content.digest not in ("", file.blob.digest))
+        if differs or (owned and not owned.digest):
             yield place.path
 
 
-def _check_removable(key: str, rival: str, keys: Collection[str], state: State, observed: Observed) -> None:
-    others = (
-        [name_of(owner) for owner in state.files[rival].owners if owner not in keys] if rival in state.files else []
-    )
-    problem = f"{name_of(key)}: the kernel would read {rival} in place of this driver's firmware"
-    if others:
-        raise KmodError(f"{problem}, and that file belongs to {others[0]}. Drop the firmware from one of them.")
+def _why_it_stays(
+    rival: str, file: _FirmwareFile, searched: list[str], keys: Collection[str], observed: Observed
+) -> str:
+    """Empty if the rival can be set aside."""
+    owned = observed.state.files.get(rival)
+    if not firmware_search.name_in(file.path, searched):
+        return f"since it does not look for {file.path}. Set `kernel_modules_set_firmware_class_path: true`."
+    if owned and owned.owners[0] not in keys:
+        return f"and that file belongs to {name_of(owned.owners[0])}. Drop the firmware from one of them."
     if rival.startswith(tuple(f"{observed.firmware_folders.get(folder, folder)}/" for folder in observed.read_only)):
-        raise KmodError(f"{problem}, and that file is read-only. Ship the firmware uncompressed, which comes first.")
+        return "and that file is read-only. Ship the firmware uncompressed, which comes first."
+    return ""
 
 
 def plan_class_path(running: Mapping[str, Build], observed: Observed) -> tuple[SetClassPath | None, str | None]:

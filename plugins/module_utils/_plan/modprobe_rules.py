@@ -13,9 +13,11 @@ from .._transaction.steps import Step
 from .owned_files import put
 
 _HEADER = "# Written by baremetal.kmod for this boot.\n"
-# modprobe hands over the node's `options` lines and then its own arguments, as one text. Only the latter are wanted.
+# modprobe puts the node's `options` lines and then its own arguments into the `install` command. They land in a
+# comment, where no shell interprets them, and are read back from that shell's command line. Only the arguments count.
 _ARGUMENTS = r"""set -f
-given= arguments=$2
+given=
+arguments=$(tr '\0' '\n' < /proc/$PPID/cmdline | sed -n 's/^[^#]*; exit #//p')
 if [ -n "$arguments" ]; then
     options=$({modprobe} --showconfig --set-version=none 2> /dev/null | sed -n "s/^options $1 //p" | tr '\n' ' ')
     arguments="$arguments "
@@ -35,7 +37,7 @@ def plan_rules(key: str, build: Build | None, specs: Mapping[str, ModuleSpec], o
         # Any softdep, even the in-tree namesake's own, would make modprobe pass over `install`. An empty one hides it.
         lines += [
             f"softdep {name} pre:\n",
-            f"install {name} /bin/sh {layout.script_path(key)} {name} '$CMDLINE_OPTS'\n",
+            f"install {name} /bin/sh {layout.script_path(key)} {name}; exit #$CMDLINE_OPTS\n",
         ]
     rules = FileContent.of_text(_HEADER + "".join(lines)) if lines else None
     script = FileContent.of_text(_script(specs, observed), 0o600) if redirected else None
@@ -52,6 +54,8 @@ def _script(specs: Mapping[str, ModuleSpec], observed: Observed) -> str:
         if spec.digest:
             command = [observed.programs.get("insmod", "insmod"), layout.object_path(spec.digest), *spec.parameters]
         else:
+            soft = observed.soft_before.get(name, ())
+            lines += [f"{shlex.join([modprobe, '--quiet', '--use-blacklist', earlier])}\n" for earlier in soft]
             command = [modprobe, "--ignore-install", "--", name, *spec.parameters]
         lines.append(f'[ "$1" != {name} ] || given=$arguments\n')
         lines.append(

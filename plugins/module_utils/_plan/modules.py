@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Collection, Iterable, Mapping
 
 from .._errors import KmodError
-from .._kernel.parameters import as_parameters, masked
+from .._kernel.intree import IN_TREE
+from .._kernel.parameters import masked
 from .._observe.observed import Observed
 from .._observe.status import has_its_firmware, has_its_parameters, is_that_build, our_file
 from .._store.load_order import LoadOrder, specs_of
@@ -42,7 +43,9 @@ class Swap:
             forced = any(b.settings.force_unload and name in b.payload.modules for b in self._old.values())
             build_id = self.observed.loaded[name].build_id
             the_nodes = restore is not None and not restore.digest and self.observed.from_node_file.get(name, True)
-            what = self.observed.origin(name) if the_nodes else f"build {build_id[:12]}"
+            what = f"build {build_id[:12]}"
+            if the_nodes:
+                what = self.observed.origin(name) if self.observed.loaded[name].out_of_tree else IN_TREE
             steps.append(Unload(name, restore, forced, f"unload {name} ({what})", build_id))
         return steps
 
@@ -178,11 +181,15 @@ class Swap:
         if not spec.claimed:
             return True
         for key, build in self._new.items():
-            if spec.name == build.main and not has_its_firmware(
-                key, build, self.observed, key in self._with_new_firmware
-            ):
+            disturbed = key in self._with_new_firmware
+            if self._may_read_firmware(spec.name, build) and not has_its_firmware(key, build, self.observed, disturbed):
                 return False
         return has_its_parameters(spec, self.observed)
+
+    def _may_read_firmware(self, name: str, build: Build) -> bool:
+        """Any of a driver's own modules may be the one that reads it. A copy of an in-tree module is not its own."""
+        copy = self.observed.from_node_file.get(name) and name not in self.observed.origins
+        return name == build.main or (name in build.payload.modules and not copy)
 
     def _with_dependants(self, names: list[str]) -> list[str]:
         """What holds a leaving module, or was declared to load after it, must leave too if we can bring it back."""
@@ -237,5 +244,5 @@ class Swap:
             return old
         loaded, new = observed.loaded[name], self.order.specs.get(name)
         if new and new.build_id and new.build_id == loaded.build_id and not observed.from_node_file.get(name):
-            return replace(new, parameters=as_parameters(loaded.values), firmware="")  # another tool loaded our build
+            return replace(new, values=loaded.values, firmware="")  # another tool loaded our build
         return ModuleSpec(name, claimed=True, values=loaded.values) if name in observed.in_tree else None

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Collection, Iterable
 
 from .._errors import KmodError
-from .._observe.observed import Observed
+from .._observe.observed import Observed, ObservedPath
+from .._store import layout
 from .._store.files import FileContent
 from .._store.state import OwnedFile, State, name_of
 from .._transaction.steps import MakeFolder, PutFile, RemoveFolder, Step
@@ -39,17 +40,11 @@ def own(
     changes = FileChanges(state)
     for path, (content, names) in wanted.items():
         place, known = observed.place(path), files.get(path)
-        if place.obstacle:
-            raise KmodError(
-                f"{name_of(names[0])}: {path} needs a folder where the node has the file {place.obstacle}. "
-                "If that file is the driver's own, remove the driver first."
-            )
-        if place.content and not (place.content.digest or place.content.link):
-            raise KmodError(
-                f"{name_of(names[0])}: {path} is a folder or a device on the node, so no file can go there."
-            )
+        _check_room(name_of(names[0]), place)
         # A file that someone else has written over ours, such as a package, is the one to put back from now on.
         kept = known if known and (place.content is None or known.is_ours(place.content)) else None
+        if known and not kept:
+            _supersede(path, known, observed, changes)
         right = content.same_bytes(place.content) if content else place.content is None
         files[path] = OwnedFile(
             tuple(sorted(set(names))),
@@ -76,6 +71,16 @@ def own(
     return changes
 
 
+def _check_room(owner: str, place: ObservedPath) -> None:
+    if place.obstacle:
+        raise KmodError(
+            f"{owner}: {place.path} needs a folder where the node has the file {place.obstacle}. "
+            "If that file is the driver's own, remove the driver first."
+        )
+    if place.content and not (place.content.digest or place.content.link):
+        raise KmodError(f"{owner}: {place.path} is a folder or a device on the node, so no file can go there.")
+
+
 def _merge(
     claims: Iterable[tuple[str, str, FileContent | None]], observed: Observed
 ) -> dict[str, tuple[FileContent | None, list[str]]]:
@@ -91,6 +96,15 @@ def _merge(
     return wanted
 
 
+def _supersede(path: str, owned: OwnedFile, observed: Observed, changes: FileChanges) -> None:
+    """The original will not go back, since the file is newer now. It is not deleted either."""
+    original = owned.original
+    if original and original.digest in observed.intact and not original.same_bytes(observed.place(path).content):
+        copy = f"{layout.SUPERSEDED}/{os.path.basename(path)}.{original.digest[:12]}"
+        changes.steps.append(PutFile(copy, original, existed=False))
+        changes.warnings.append(f"someone else has written {path}. The file that we first replaced is now {copy}")
+
+
 def _give_back(path: str, owned: OwnedFile, observed: Observed, changes: FileChanges) -> None:
     now, original = observed.place(path).content, owned.original
     if (original and original.same_bytes(now) and original.digest == owned.digest) or (
@@ -99,6 +113,7 @@ def _give_back(path: str, owned: OwnedFile, observed: Observed, changes: FileCha
         return
     if now and not owned.is_ours(now):
         changes.warnings.append(f"{path} was changed by someone else after we wrote it, so it is left as it is")
+        _supersede(path, owned, observed, changes)
     elif original and original.digest and original.digest not in observed.intact:
         changes.warnings.append(f"our copy of the original {path} is damaged, so the file is left as it is")
     elif now or os.path.dirname(path) not in observed.place(path).missing_folders:

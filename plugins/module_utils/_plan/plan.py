@@ -80,8 +80,8 @@ def plan(goals: Sequence[Goal], observed: Observed, policy: Policy) -> Change:
     running = {**{key: build for key, build in observed.session.running.items() if key not in keys}, **new}
     set_class_path, class_path = plan_class_path(running, observed)
     searched_first = set_class_path.value if set_class_path else observed.class_path or ""
-    firmware, with_new_firmware = plan_firmware(new, keys, observed.state, observed, searched_first)
-    swap = Swap(old, new, keys, observed, set(new) if set_class_path else with_new_firmware)
+    firmware, with_new_firmware = plan_firmware(new, keys, observed, searched_first, policy.at_boot)
+    swap = Swap(old, new, keys, observed, with_new_firmware)
     state = replace(with_records(goals, observed.state, policy.retry_failed), displaced=swap.displaced())
     if swap.leaving and any(goal.activate == "reboot" for goal in goals):
         return _defer(goals, state, observed, policy)

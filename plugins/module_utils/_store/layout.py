@@ -14,6 +14,7 @@ DEVICE_ATTEMPT = f"{STORE}/device-attempt"
 LEDGER = f"{STORE}-devices.json"
 METRICS = f"{STORE}-metrics.json"  # not in it either: a node whose first driver failed has no store
 DAMAGED = f"{STORE}.damaged"
+SUPERSEDED = f"{STORE}.originals"  # of files that someone else has since written, and that never go back
 WRITABLE_FIRMWARE = "/var/lib/baremetal-kmod-firmware"
 
 RUN = "/run/baremetal-kmod"

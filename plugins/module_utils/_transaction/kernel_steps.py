@@ -180,10 +180,7 @@ def _load(node: Node, spec: ModuleSpec, hurried: bool = False) -> None:
 
 def _bring_up(node: Node, spec: ModuleSpec) -> None:
     try:
-        if spec.digest:
-            control.insert(node, spec.name, layout.object_path(spec.digest), spec.parameters, spec.force_flags)
-        else:
-            control.probe(node, spec.name, spec.parameters, spec.claimed)
+        _insert(node, spec)
     except StuckKernelError:
         raise
     except KmodError:
@@ -203,17 +200,24 @@ def _bring_up(node: Node, spec: ModuleSpec) -> None:
         node.pending_receipts[spec.name] = partial(write_receipt, node, spec, loaded)
 
 
+def _insert(node: Node, spec: ModuleSpec, more: Tuple[str, ...] = ()) -> None:
+    if spec.digest:
+        control.insert(node, spec.name, layout.object_path(spec.digest), spec.parameters + more, spec.force_flags)
+    else:
+        control.probe(node, spec.name, spec.parameters + more, spec.claimed)
+
+
 def _restore_values(node: Node, spec: ModuleSpec, loaded: Loaded) -> None:
-    """An in-tree module that had been given parameters by hand gets them again, if it will take them."""
+    """A module that someone else had loaded with parameters gets them again, if it will take them."""
     differing = as_parameters({name: was for name, was in spec.values.items() if loaded.values.get(name, was) != was})
     if differing:
         try:
             control.remove(node, spec.name)
-            control.probe(node, spec.name, differing, ignore_install=True)
+            _insert(node, spec, differing)
         except StuckKernelError:
             raise
         except KmodError:
-            control.probe(node, spec.name, ignore_install=True)
+            _insert(node, spec)
 
 
 def _unload(node: Node, name: str, force: bool = False) -> None:

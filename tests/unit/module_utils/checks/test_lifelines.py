@@ -108,3 +108,12 @@ def test_the_nic_under_a_network_root_is_as_vital_as_a_disk(rig, network, root, 
         assert "root disk" in rig.apply(rig.nic("v2", activate="detached")).message
     else:
         assert swaps(rig)
+
+
+def test_a_network_plugins_own_default_route_to_a_local_proxy_is_no_lifeline(rig, network):
+    network("cilium_host", "veth")
+    route_by_default(rig.machine, "eth1")
+    ip = rig.machine.programs["ip"]
+    listing = Result(0, "default via 10.0.0.1 dev cilium_host table 2005")
+    rig.machine.programs["ip"] = lambda *words: listing if "default" in words else ip(*words)
+    assert swaps(rig)

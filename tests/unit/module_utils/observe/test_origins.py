@@ -84,3 +84,10 @@ def test_an_idle_copy_goes_only_if_we_loaded_it(rig, machine, loaded_before, lef
     rig.succeed(rig.nic("v1"))
     rig.succeed(rig.nic("v1"), state="absent")
     assert list(machine.modules) == left and ("rmmod uio" in rig.kernel_commands()) != loaded_before
+
+
+def test_the_kernels_module_is_still_the_kernels_after_dkms_has_installed_a_namesake(rig, machine):
+    machine.run(["modprobe", "lab_nic"])
+    machine.write(f"{OWN}/updates/dkms/lab_nic.ko", make_ko("lab_nic", build="dkms"))
+    machine.run(["depmod", "-a", KERNEL])
+    assert "unload lab_nic (in-tree)" in rig.succeed(rig.nic("v1")).steps

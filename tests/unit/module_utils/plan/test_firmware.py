@@ -5,6 +5,7 @@ import shutil
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._commands.boot import Boot
 from ansible_collections.baremetal.kmod.plugins.module_utils._observe import observed
+from ansible_collections.baremetal.kmod.plugins.module_utils._store import layout
 
 from tests.support.kofiles import make_ko
 from tests.support.machine import KERNEL
@@ -157,7 +158,7 @@ def test_a_file_that_the_kernel_would_not_reach_is_left_alone(rig, machine):
 def test_a_folder_that_the_kernel_does_not_search_is_refused_if_it_would_read_another_file(rig, machine):
     machine.write("/lib/firmware/lab/nic.bin", "stock")
     message = rig.apply(rig.nic("v1"), firmware_path="/opt/firmware").message
-    assert "does not look for firmware in /opt/firmware, and would read /usr/lib/firmware/lab/nic.bin" in message
+    assert "would read /usr/lib/firmware/lab/nic.bin in place of our file, since it does not look for /opt/" in message
 
 
 @pytest.mark.parametrize("text", ["newer", "v1"], ids=["other bytes", "our very bytes"])
@@ -170,6 +171,7 @@ def test_removal_never_brings_back_a_file_that_a_package_has_updated(rig, machin
         rig.succeed(rig.nic("v2"))
     rig.succeed(rig.nic("v1"), state="absent")
     assert file.read_text() == text
+    assert [kept.read_text() for kept in machine.at(layout.SUPERSEDED).iterdir()] == ["older"]
 
 
 @pytest.fixture
@@ -216,6 +218,43 @@ def test_an_adopted_build_is_reloaded_for_our_firmware_and_can_go_back(rig, mach
     machine.write("/lib/firmware/lab/nic.bin", "stock")
     machine.run(["modprobe", "uio"])
     for name in ("lab_core", "lab_nic"):
-        machine.run(["insmod", rig.tree("v1") / f"opt/lib/modules/{KERNEL}/{name}.ko", "val=4"])
-    rig.apply(rig.nic("v1", parameters=["val=4"], health_check={"command": [check], "timeout": 1}))
-    assert (machine.running()["lab_nic"][1]["val"], firmware_of(machine)) == ("4", [firmware])
+        machine.run(["insmod", rig.tree("v1") / f"opt/lib/modules/{KERNEL}/{name}.ko", "val=4", "msg=a", "secret=7"])
+    rig.apply(rig.nic("v1", parameters=["val=4", "secret=7"], health_check={"command": [check], "timeout": 1}))
+    values = {"val": "4", "msg": "a" if check == "false" else "0", "secret": "7"}
+    assert machine.running()["lab_nic"][1:] == (values, [firmware])
+
+
+def test_a_class_path_that_will_not_outlast_the_boot_is_warned_of_and_costs_no_driver(rig, machine):
+    machine.write("/lib/firmware/lab/nic.bin", "stock")
+    machine.write(CLASS_PATH, "/var/lib/firmware\n")
+    for _ in range(2):
+        (warning,) = rig.succeed(rig.nic("v1"), firmware_path="/var/lib/firmware").warnings
+        assert "after a boot the kernel does not look for firmware in /var/lib/firmware" in warning
+    assert "the kernel would read /usr/lib/firmware/lab/nic.bin" in machine.boot()
+    assert firmware_of(machine) == ["stock"]
+
+
+def test_a_file_that_another_name_leads_to_is_not_set_aside(rig, machine, compressed):
+    machine.write("/lib/firmware/lab/nic.bin", "stale")
+    machine.at("/lib/firmware/other.bin").symlink_to("lab/nic.bin")
+    assert "/usr/lib/firmware/other.bin is a link to it. Nothing was changed." in rig.apply(compressed).message
+
+
+def test_a_build_that_has_read_the_same_bytes_from_elsewhere_is_adopted(rig, machine):
+    shutil.copytree(rig.tree("v1") / "firmware", machine.at("/var/lib/firmware"))
+    machine.write(CLASS_PATH, "/var/lib/firmware\n")
+    machine.run(["modprobe", "uio"])
+    for name in ("lab_core", "lab_nic"):
+        machine.run(["insmod", rig.tree("v1") / f"opt/lib/modules/{KERNEL}/{name}.ko"])
+    rig.succeed(rig.nic("v1"))
+    assert rig.kernel_commands() == []
+
+
+def test_a_dependency_that_reads_the_firmware_is_reloaded_for_it(rig, machine):
+    core = make_ko("lab_core", exports={"lab_call": 5}, info={"firmware": "lab/nic.bin"})
+    (rig.tree("v1") / f"opt/lib/modules/{KERNEL}/lab_core.ko").write_bytes(core)
+    entry = rig.driver("lab_aux", "v1", firmware="/firmware")
+    rig.succeed(entry)
+    (rig.tree("v1") / "firmware/lab/nic.bin").write_text("newer")
+    rig.succeed(entry)
+    assert firmware_of(machine, "lab_core") == ["newer"]

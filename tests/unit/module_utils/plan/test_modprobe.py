@@ -101,3 +101,17 @@ def test_an_alias_is_resolved_as_modprobe_does(rig, machine):
     assert list(machine.modules) == ["snd_aloop"]
     rig.succeed(entry, state="absent")
     assert (machine.running(), machine.files()) == before
+
+
+def test_an_apostrophe_in_an_option_or_an_argument_stays_text(rig, machine):
+    machine.write("/etc/modprobe.d/site.conf", "options lab_nic secret=it's\n")
+    rig.succeed(rig.nic("v1"))
+    assert by_modprobe(machine, "lab_nic", "msg='a;#b")[1] == {"val": "0", "msg": "'a;#b", "secret": "0"}
+
+
+def test_an_in_tree_driver_gets_its_soft_dependencies_from_us_and_from_modprobe(rig, machine):
+    machine.write(f"/lib/modules/{KERNEL}/modules.softdep", "softdep snd_aloop pre: mdio post: uio\n")
+    rig.succeed({"name": "snd_aloop", "parameters": {"index": 1}})
+    assert list(machine.modules) == ["mdio", "snd_aloop"]
+    machine.run(["rmmod", "mdio"])
+    assert by_modprobe(machine, "snd_aloop")[1]["index"] == "1" and list(machine.modules) == ["mdio", "snd_aloop"]
