@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import mmap
-from typing import Iterable, Iterator, NamedTuple
+from typing import NamedTuple
 
 from .._errors import KmodError
 from .._kernel import kofile
@@ -53,9 +53,8 @@ def name_other_kernels(blob_store: BlobStore, content: FileTree, error: NoKernel
     held = []
     for kernel, node in error.samples.items():
         try:
-            detail = (
-                f"vermagic {_read_module(blob_store, kernel, blobs[node]).facts.vermagic}" if node else "no modules"
-            )
+            module = _read_module(blob_store, kernel, blobs[node]) if node else None
+            detail = f"vermagic {module.facts.vermagic}" if module else "no modules"
         except (KmodError, KeyError):
             detail = "vermagic unreadable"
         held.append(f"{kernel} ({detail})")
@@ -89,7 +88,7 @@ def _read_module(blob_store: BlobStore, path: str, blob: Blob) -> _Module:
     try:
         with blob_store.unpacking(blob) as unpacked:
             if unpacked is not None:
-                blob = blob_store.put(_within_limit(unpacked))
+                blob = blob_store.put(limits.within_one_module(unpacked))
         if not blob.size:
             raise KmodError("not a valid kernel module: it is empty")
         # Mapped, so that hundreds of megabytes of code and debugging data are never read.
@@ -97,14 +96,6 @@ def _read_module(blob_store: BlobStore, path: str, blob: Blob) -> _Module:
             return _Module(path, blob, kofile.parse(data))
     except KmodError as error:
         raise KmodError(f"{path}: {error}") from None
-
-
-def _within_limit(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    size = 0
-    for chunk in chunks:
-        size += len(chunk)
-        limits.check_module(size)
-        yield chunk
 
 
 def _lines(blob_store: BlobStore, blob: Blob) -> list[str]:

@@ -1,5 +1,7 @@
 """How much one source may hold. docs/images.md states the same numbers."""
 
+from typing import Iterable, Iterator
+
 from .._errors import KmodError
 from .._kernel.names import name_of_file
 
@@ -35,6 +37,14 @@ def check_unpacked(size: int) -> None:
 def check_module(size: int) -> None:
     if size > MODULE_BYTES:
         raise KmodError(f"it is over the limit of {in_units(MODULE_BYTES)} for one module")
+
+
+def within_one_module(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        check_module(size)
+        yield chunk
 
 
 def check_file(path: str, size: int) -> None:

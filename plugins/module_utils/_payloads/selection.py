@@ -84,12 +84,8 @@ def _kernel_folder(top: TreePath, request: PayloadRequest) -> TreePath:
 
 def _module_roots(folder: TreePath, depth: int) -> Iterator[str]:
     lib = folder.node.children.get("lib")
-    if (
-        lib
-        and lib.kind == EntryKind.FOLDER
-        and "modules" in lib.children
-        and lib.children["modules"].kind == EntryKind.FOLDER
-    ):
+    modules = lib.children.get("modules") if lib and lib.kind == EntryKind.FOLDER else None
+    if modules and modules.kind == EntryKind.FOLDER:
         yield folder.path or "/"
     for name, node in folder.node.children.items():
         if depth and node.kind == EntryKind.FOLDER:

@@ -63,7 +63,7 @@ class BlobStore(Protocol):
     def path(self, blob: Blob) -> Path:
         """Where that content lies."""
 
-    def put(self, chunks: Iterable[bytes]) -> Blob:
+    def put(self, content: Iterable[bytes]) -> Blob:
         """Keeps the content under its digest."""
 
     def unpacking(self, blob: Blob) -> ContextManager[Iterable[bytes] | None]:

@@ -10,8 +10,7 @@ from typing import Iterator
 from .._errors import KmodError
 from .._kernel.node import Node
 from . import grpc
-from .programs import MOUNT_NAME, run
-from .request import PULL_SECONDS, Login
+from .request import MOUNT_NAME, PULL_SECONDS, Login, run
 
 SOCKETS = ("/run/k3s/containerd/containerd.sock", "/run/containerd/containerd.sock")  # RKE2 has k3s's
 

@@ -3,37 +3,86 @@
 from __future__ import annotations
 
 import contextlib
+import gzip
 import os
 import re
 import shutil
+import zlib
 from pathlib import Path
+from typing import IO, Any, Iterable, Iterator
 
 from .._errors import KmodError, explain
 from .._kernel.node import Node
+from .._payloads import limits
 from .._payloads.assembly import assemble, name_other_kernels
-from .._payloads.disk import Disk
+from .._payloads.disk import Disk, chunks, write_blob
 from .._payloads.selection import NoKernelFolderError
 from .._payloads.tree import PayloadRequest
 from .._store import store
 from .._store.lock import locked
-from .._store.model import Payload
+from .._store.model import Blob, Payload
 from . import containerd, grpc, storage
-from .blob_store import NodeBlobStore
 from .logins import login_for
-from .programs import Runtime
-from .request import Login, Pull
+from .request import Login, Pull, Runtime, run
 
 _CRIO = "/run/crio/crio.sock"
 _KUBELET_LOGINS = ("/var/lib/kubelet/config.json", "/root/.docker/config.json")
 
 
-def pull(node: Node, order: Pull) -> Payload:
+class NodeBlobStore:
+    """A folder that holds an image's files by digest while they are looked at."""
+
+    def __init__(self, node: Node, folder: Path) -> None:
+        self._node, self._folder = node, folder
+
+    def path(self, blob: Blob) -> Path:
+        return self._folder / blob.digest
+
+    def put(self, content: Iterable[bytes]) -> Blob:
+        temporary = self._folder / "new"
+        with temporary.open("wb") as file:
+            blob = write_blob(content, file)
+        temporary.replace(self.path(blob))
+        return blob
+
+    @contextlib.contextmanager
+    def unpacking(self, blob: Blob) -> Iterator[Iterable[bytes] | None]:
+        with self.path(blob).open("rb") as file:
+            magic = file.read(4)
+        if magic.startswith(b"\x1f\x8b"):
+            with gzip.open(self.path(blob)) as packed:
+                yield _chunks(packed, zlib.error)
+        elif magic == b"\xfd7zX":
+            import lzma  # not every Python has it
+
+            with lzma.open(self.path(blob)) as packed_with_xz:
+                yield _chunks(packed_with_xz, lzma.LZMAError)
+        elif magic == b"\x28\xb5\x2f\xfd":
+            plain, zstd = self._folder / "plain", self._node.program("zstd")
+            # zstd has no limit for its output, so a trial that writes nothing tells the size first.
+            sizes = re.findall(r": (\d+) bytes", run(self._node, [zstd, "-tv", str(self.path(blob))]))
+            limits.check_module(max(map(int, sizes), default=0))
+            run(self._node, [zstd, "-dqf", "-o", str(plain), str(self.path(blob))])
+            with plain.open("rb") as file:
+                yield _chunks(file, EOFError)
+        else:
+            yield None
+
+
+def _chunks(stream: IO[bytes] | Any, damage: type[Exception]) -> Iterator[bytes]:
+    try:
+        yield from chunks(stream)
+    except (damage, EOFError, gzip.BadGzipFile) as error:
+        raise KmodError(f"it is damaged or truncated ({error})") from None
+
+
+def pull(node: Node, wanted: Pull) -> Payload:
     """The files that the store lacks are left in `store.PULLED`, for the change that follows."""
     runtime = _runtime(node)
     try:
-        identity = _present(node, runtime, order)
+        identity = _present(node, runtime, wanted)
         with locked(node), runtime.mounted(identity) as folder:
-            return _take(node, folder, order)
+            return _take(node, folder, wanted)
     except (KmodError, OSError) as error:
         # Registries redirect to storage with a token in the query.
         cause = re.sub(r'(https?://[^\s"?]*)\?[^\s"]*', r"\1", explain(error))
@@ -57,13 +106,13 @@ def _runtime(node: Node) -> Runtime:
     )
 
 
-def _present(node: Node, runtime: Runtime, order: Pull) -> str:
-    identity = "" if order.policy == "Always" else runtime.find(order.image)
-    if not identity and order.policy == "Never":
+def _present(node: Node, runtime: Runtime, wanted: Pull) -> str:
+    identity = "" if wanted.policy == "Always" else runtime.find(wanted.image)
+    if not identity and wanted.policy == "Never":
         raise KmodError("it does not have the image, whose pull policy is Never")
     if not identity:
-        runtime.pull(order.image, order.login or _kubelets_login(node, order.image))
-        identity = runtime.find(order.image)
+        runtime.pull(wanted.image, wanted.login or _kubelets_login(node, wanted.image))
+        identity = runtime.find(wanted.image)
     if not re.fullmatch("(sha256:)?[0-9a-f]{64}", identity):
         raise KmodError("it has pulled the image, and cannot find it again")
     return identity
@@ -76,20 +125,19 @@ def _kubelets_login(node: Node, image: str) -> Login | None:
     return None
 
 
-def _take(node: Node, folder: str, order: Pull) -> Payload:
+def _take(node: Node, folder: str, wanted: Pull) -> Payload:
     work = Path(node.at(store.PULLED), "work")
     store.make_folders(node, store.PULLED)
     work.mkdir(exist_ok=True)
     try:
         blob_store = NodeBlobStore(node, work)
         content = Disk(blob_store, folder)
+        request = PayloadRequest(wanted.dir_name, wanted.kernel, wanted.modules, wanted.firmware)
         try:
-            payload = assemble(
-                blob_store, content, PayloadRequest(order.dir_name, order.kernel, order.modules, order.firmware)
-            )
+            payload = assemble(blob_store, content, request)
         except NoKernelFolderError as error:
             raise KmodError(name_other_kernels(blob_store, content, error)) from None
-        for blob in set(payload.blobs()) if order.keep else ():
+        for blob in set(payload.blobs()) if wanted.keep else ():
             if not store.is_intact(node, blob.digest):
                 blob_store.path(blob).replace(work.with_name(blob.digest))
         return payload

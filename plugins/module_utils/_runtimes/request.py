@@ -1,9 +1,14 @@
-"""What the controller asks of a node's container runtime."""
+"""What the controller asks of a node's container runtime, what every runtime offers, and how its program is run."""
 
 from dataclasses import dataclass, field
-from typing import Optional, Tuple
+from typing import ContextManager, Optional, Protocol, Sequence, Tuple
+
+from .._errors import KmodError
+from .._kernel.node import Node
 
 PULL_SECONDS = 3600
+# Named for the image, since a runtime would take what an interrupted run left under the same name for this one's.
+MOUNT_NAME = "baremetal-kmod.image."
 
 
 @dataclass(frozen=True)
@@ -23,3 +28,24 @@ class Pull:
     firmware: Optional[str] = None
     login: Optional[Login] = None
     keep: bool = True  # leave the files where the next change finds them
+
+
+class Runtime(Protocol):
+    name: str
+
+    def find(self, image: str) -> str:
+        """The image's ID; empty if the runtime does not have it."""
+
+    def pull(self, image: str, login: Optional[Login]) -> None:
+        """Brings the image into the runtime's own storage."""
+
+    def mounted(self, identity: str) -> ContextManager[str]:
+        """The folder in which the image's files are seen."""
+
+
+def run(node: Node, argv: Sequence[str]) -> str:
+    """The last line that it prints."""
+    result = node.run(argv, PULL_SECONDS)
+    if result.code != 0:
+        raise KmodError(f"no end within {PULL_SECONDS} s" if result.code is None else " ".join(result.tail(3).split()))
+    return result.tail(1)

@@ -9,8 +9,7 @@ from typing import Iterator
 from .._errors import KmodError
 from .._kernel.node import Node
 from .logins import as_config
-from .programs import MOUNT_NAME, run
-from .request import Login
+from .request import MOUNT_NAME, Login, run
 
 # {id} is the image and {name} a working container, without which buildah mounts nothing.
 TOOLS = {

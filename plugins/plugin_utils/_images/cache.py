@@ -8,13 +8,14 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._codec import fingerprint
 from ...module_utils._errors import KmodError
+from ...module_utils._payloads.disk import chunks, write_blob
 from ...module_utils._store.model import Blob
 from .._models.secret_files import secret_file
 from . import streams
@@ -32,6 +33,11 @@ def default_folder() -> Path:
         return folder
     # A container's home is often read-only, or missing.
     return Path(tempfile.gettempdir(), f"baremetal-kmod-{os.geteuid()}")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Cache:
@@ -80,25 +86,30 @@ class Cache:
             file.writelines([hashlib.sha256(text).hexdigest().encode(), b"\n", text])
         os.replace(file.name, self._record(key))
 
+    def once(self, make: Callable[[], object], *key: object) -> Any:
+        """A record. If it is missing, one process makes it while the others wait."""
+        if (value := self.read(*key)) is None:
+            with self.lock(*key):
+                if (value := self.read(*key)) is None:
+                    self.write(value := make(), *key)
+        return value
+
     def forget(self, *key: object) -> None:
         self._record(key).unlink(missing_ok=True)
 
     def path(self, blob: Blob) -> Path:
         return self.folder / "blobs" / blob.digest
 
-    def put(self, chunks: Iterable[bytes]) -> Blob:
-        digest = hashlib.sha256()
+    def put(self, content: Iterable[bytes]) -> Blob:
         with tempfile.NamedTemporaryFile(dir=self._own_scratch(), delete=False) as file:
-            for chunk in chunks:
-                digest.update(chunk)
-                file.write(chunk)
-        return self.adopt(Path(file.name), digest.hexdigest())
+            blob = write_blob(content, file)
+        return self.adopt(Path(file.name), blob.digest)
 
     @contextmanager
     def unpacking(self, blob: Blob) -> Iterator[Iterable[bytes] | None]:
         with self.path(blob).open("rb") as file:
             stream = streams.Unpacked(file)
-            yield streams.chunks(stream) if stream.compressed else None
+            yield chunks(stream) if stream.compressed else None
 
     def adopt(self, file: Path, digest: str) -> Blob:
         """Move in a scratch file whose digest has just been checked."""
@@ -121,10 +132,9 @@ class Cache:
         if blob.digest not in self._proven:
             if not self.has(blob):
                 return False
-            with self.path(blob).open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != blob.digest:
-                    self.path(blob).unlink(missing_ok=True)
-                    return False
+            if sha256_of(self.path(blob)) != blob.digest:
+                self.path(blob).unlink(missing_ok=True)
+                return False
             self._proven.add(blob.digest)
         return True
 

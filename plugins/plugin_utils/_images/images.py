@@ -23,9 +23,8 @@ from .._models.text import Read
 from .bundle import Bundle
 from .cache import Cache, default_folder
 from .errors import DamagedCacheError, ImageNotFoundError, OtherKernelError, UnansweredError
-from .folder import Folder
 from .layers import Layer, Stack
-from .local import open_local
+from .local import Folder, open_local
 from .pulling import REMEMBER_SECONDS, Puller
 from .registries import Credentials, Registries
 from .signature_policy import SignaturePolicy

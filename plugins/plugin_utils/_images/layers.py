@@ -28,6 +28,7 @@ from .errors import DamagedCacheError
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
+_KINDS = {tarfile.DIRTYPE: EntryKind.FOLDER, tarfile.SYMTYPE: EntryKind.LINK, tarfile.LNKTYPE: EntryKind.HARD_LINK}
 
 Members = Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]
 
@@ -43,7 +44,7 @@ class LayerEntry(NamedTuple):
 class Archive:
     """A tar file whose bytes `key` stands for."""
 
-    whiteouts = False
+    is_layer = False
 
     def __init__(self, cache: Cache, path: Path, key: str) -> None:
         self.key = key
@@ -79,7 +80,7 @@ class Archive:
     @contextmanager
     def _members(self) -> Iterator[Members]:
         with self._path.open("rb") as file:
-            yield streams.members(file, needs_end_mark=True)
+            yield streams.members(file, needs_end_mark=not self.is_layer)
 
     def _scan(self, members: Members, counter: limits.SizeCounter, firmware: str | None) -> Iterator[LayerEntry]:
         wanted = (posixpath.normpath(f"/{firmware.strip('/')}").rstrip("/") + "/",) if firmware else ()
@@ -98,26 +99,19 @@ class Archive:
             raise KmodError(f"the path {member.name[:80]!r} is over the limit of {limits.PATH_LENGTH} characters")
         if leaves_root(member.name):
             raise KmodError(f"the path {member.name!r} leaves the archive's root")
-        if self._link_leaves_root(member):
+        # A base image's odd symbolic link is not the driver's fault: it is refused only if it is followed.
+        is_checked = member.islnk() or (member.issym() and not self.is_layer)
+        start = posixpath.dirname(member.name) if member.issym() else ""
+        if is_checked and leaves_root(posixpath.join(start, member.linkname)):
             raise KmodError(f"the link {member.name!r} -> {member.linkname!r} leaves the archive's root")
-        kinds = {
-            tarfile.DIRTYPE: EntryKind.FOLDER,
-            tarfile.SYMTYPE: EntryKind.LINK,
-            tarfile.LNKTYPE: EntryKind.HARD_LINK,
-        }
-        kind = EntryKind.FILE if member.isreg() else kinds.get(member.type, EntryKind.SPECIAL)
+        kind = EntryKind.FILE if member.isreg() else _KINDS.get(member.type, EntryKind.SPECIAL)
         return LayerEntry(_clean(member.name), kind, member.linkname, max(member.size, 0), "")
-
-    def _link_leaves_root(self, member: tarfile.TarInfo) -> bool:
-        if member.issym():
-            return leaves_root(posixpath.join(posixpath.dirname(member.name), member.linkname))
-        return member.islnk() and leaves_root(member.linkname)
 
 
 class Layer(Archive):
     """An image's layer, in the cache."""
 
-    whiteouts = True
+    is_layer = True
 
     def __init__(self, cache: Cache, blob: Blob) -> None:
         super().__init__(cache, cache.path(blob), blob.digest)
@@ -128,14 +122,10 @@ class Layer(Archive):
         if not self._cache.verify(self._blob):
             raise DamagedCacheError(f"layer sha256:{self.key} keeps getting damaged in {self._cache.folder}")
         try:
-            with self._path.open("rb") as file:
-                yield streams.members(file, needs_end_mark=False)
+            with super()._members() as members:
+                yield members
         except KmodError as error:
             raise KmodError(f"layer sha256:{self.key[:12]}: {error}") from None
-
-    def _link_leaves_root(self, member: tarfile.TarInfo) -> bool:
-        # A base image's odd symbolic link is not the driver's fault: it is refused only if it is followed.
-        return member.islnk() and super()._link_leaves_root(member)
 
 
 class Stack:
@@ -152,7 +142,7 @@ class Stack:
         for archive in self._archives:
             entries = archive.entries(counter, request.firmware)
             # A whiteout hides only what lower layers hold, wherever it stands in its own.
-            hiding = {e.path for e in entries if archive.whiteouts and f"/{_WHITEOUT}" in f"/{e.path}"}
+            hiding = {e.path for e in entries if archive.is_layer and f"/{_WHITEOUT}" in f"/{e.path}"}
             for path in hiding:
                 _hide(top.node, path)
             for index, entry in enumerate(entries):

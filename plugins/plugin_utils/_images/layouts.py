@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import hashlib
 import json
 import re
 import shutil
@@ -13,6 +12,7 @@ from typing import Any
 
 from ...module_utils._errors import KmodError
 from . import skopeo
+from .cache import sha256_of
 from .signature_policy import UNCHECKED
 
 Document = dict[str, Any]
@@ -65,9 +65,9 @@ def write_image(layout: Path, entry: Document, manifest: Document, config: Docum
     with tar.open("rb") as plain, packed.open("wb") as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as stream:
         shutil.copyfileobj(plain, stream)
     kind = _DOCKER_LAYER if "docker" in entry.get("mediaType", "") else _OCI_LAYER
-    layer = {"mediaType": kind, "digest": _digest(packed), "size": packed.stat().st_size}
+    layer = {"mediaType": kind, "digest": f"sha256:{sha256_of(packed)}", "size": packed.stat().st_size}
     packed.rename(blob_path(layout, layer))
-    rootfs = {**config["rootfs"], "diff_ids": [*config["rootfs"]["diff_ids"], _digest(tar)]}
+    rootfs = {**config["rootfs"], "diff_ids": [*config["rootfs"]["diff_ids"], f"sha256:{sha256_of(tar)}"]}
     stored = _store(layout, manifest["config"], {**config, "rootfs": rootfs})
     _write_index(layout, _store(layout, entry, {**manifest, "config": stored, "layers": [*manifest["layers"], layer]}))
 
@@ -142,8 +142,3 @@ def _store(layout: Path, descriptor: Document, document: Document) -> Document:
     stored = kept | {"digest": skopeo.digest_of(content), "size": len(content)}
     blob_path(layout, stored).write_bytes(content)
     return stored
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,20 +1,45 @@
-"""Sources on the controller's disk: what kind each is, told by its content."""
+"""Sources on the controller's disk: what kind each is, told by its content, and whether it has changed."""
 
 from __future__ import annotations
 
 import os
 import re
+import time
+from collections.abc import Iterable
 from pathlib import Path
 
+from ...module_utils._codec import fingerprint
 from ...module_utils._errors import KmodError
 from ...module_utils._payloads import limits
+from ...module_utils._payloads.disk import Disk
+from ...module_utils._payloads.selection import select
+from ...module_utils._payloads.tree import PayloadRequest
 from .._models.source import Source
 from .errors import ImageNotFoundError
-from .folder import Folder, stamp
 from .layers import Archive, Layer, Stack
 from .pulling import Puller
 
 _DOCKER_MEMBER = re.compile(r"repositories|oci-layout|(sha256:)?[0-9a-f]{64}(\.json)?")
+_SECOND = 1_000_000_000
+
+
+class Folder(Disk):
+    def identity(self, request: PayloadRequest) -> str:
+        """Changes whenever the answer to the request might."""
+        files = select(self, request).files()
+        return fingerprint([list(files), stamp(file.origin for file in files.values())])
+
+
+def stamp(paths: Iterable[str]) -> str:
+    """Stands for the files' contents without reading them: no edit can keep a file's change time."""
+    found = [os.stat(path) for path in paths]
+    # A second edit within one tick of the file system's clock would share that time, so let the tick pass.
+    newest = max((status.st_ctime_ns for status in found), default=0)
+    tick = _SECOND // 50 if newest % _SECOND else 2 * _SECOND
+    age = time.time_ns() - newest
+    if abs(age) < tick:
+        time.sleep((tick - age) / _SECOND)
+    return fingerprint([f"{s.st_dev} {s.st_ino} {s.st_size} {s.st_mtime_ns} {s.st_ctime_ns}" for s in found])
 
 
 def open_local(puller: Puller, source: Source, machine: str) -> Folder | Stack:
@@ -29,7 +54,8 @@ def open_local(puller: Puller, source: Source, machine: str) -> Folder | Stack:
         kind, key = "oci", stamp([f"{path}/index.json"])
     elif os.path.isfile(path):
         archive = Archive(cache, Path(path), key := stamp([path]))
-        kind = _kind_of(puller, archive, source.firmware, transport)
+        kinds = cache.once(lambda: _kinds_of(archive, source.firmware), "kinds", key)
+        kind = transport if transport in kinds else next(iter(kinds), "")
         if not kind:
             if transport:
                 raise KmodError("the file is not an OCI or docker archive; give a plain tarball as `path`")
@@ -52,13 +78,8 @@ def _parts(source: Source) -> tuple[str, str, str]:
     return transport, path, tag
 
 
-def _kind_of(puller: Puller, archive: Archive, firmware: str | None, stated: str) -> str:
-    """skopeo's transport for an archive; empty for a plain tarball. Listing it also vets its paths and size."""
-    with puller.cache.lock("kinds", archive.key):
-        kinds: list[str] | None = puller.cache.read("kinds", archive.key)
-        if kinds is None:
-            top = {entry.path.partition("/")[0] for entry in archive.entries(limits.SizeCounter(), firmware)}
-            kinds = ["docker-archive"] if "manifest.json" in top and any(map(_DOCKER_MEMBER.fullmatch, top)) else []
-            kinds += ["oci-archive"] if {"oci-layout", "index.json"} <= top else []
-            puller.cache.write(kinds, "kinds", archive.key)
-    return stated if stated in kinds else next(iter(kinds), "")
+def _kinds_of(archive: Archive, firmware: str | None) -> list[str]:
+    """skopeo's transports for an archive; none for a plain tarball. Listing it also vets its paths and size."""
+    top = {entry.path.partition("/")[0] for entry in archive.entries(limits.SizeCounter(), firmware)}
+    kinds = ["docker-archive"] if "manifest.json" in top and any(map(_DOCKER_MEMBER.fullmatch, top)) else []
+    return kinds + (["oci-archive"] if {"oci-layout", "index.json"} <= top else [])

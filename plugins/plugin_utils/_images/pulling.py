@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...module_utils._payloads.disk import chunks
 from ...module_utils._store.model import Blob
 from .._models.progress import Say, reporting_progress, silent
 from .._models.source import Source
@@ -17,7 +18,7 @@ from .errors import ImageNotFoundError
 from .registries import Credentials, Registries, split_reference
 from .signature_policy import UNCHECKED
 from .skopeo import Fault, PlatformImage, SkopeoError
-from .streams import Unpacked, chunks
+from .streams import Unpacked
 
 REMEMBER_SECONDS = 3600
 

@@ -14,7 +14,7 @@ from typing import IO, Any, cast
 
 from ...module_utils._errors import KmodError
 from ...module_utils._payloads import limits
-from ...module_utils._payloads.disk import CHUNK
+from ...module_utils._payloads.disk import CHUNK, chunks
 
 _TAR_FAULTS = (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError)
 _MOST_SHARED_FIELDS = 100
@@ -94,11 +94,6 @@ class Unpacked:
         return file
 
 
-def chunks(stream: IO[bytes] | Unpacked) -> Iterator[bytes]:
-    while chunk := stream.read(CHUNK):
-        yield chunk
-
-
 def members(file: IO[bytes], *, needs_end_mark: bool) -> Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]:
     """Each member of a tar archive, with its content, which can be read until the next member is asked for."""
     stream = Unpacked(file)
@@ -144,6 +139,6 @@ def _sound_pax(data: bytes) -> bytes:
 
 def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
     try:
-        yield from chunks(cast("IO[bytes]", archive.extractfile(member)))
+        yield from chunks(archive.extractfile(member))
     except _TAR_FAULTS as error:
         raise KmodError(f"it is damaged or truncated ({error})") from None

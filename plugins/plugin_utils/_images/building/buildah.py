@@ -28,7 +28,7 @@ _HINTS = (
 
 
 def build_lines(machine: str, args: Mapping[str, str], secrets: Iterable[str], options: Iterable[str]) -> str:
-    """They run in the order's folder, and leave the image `built` in a storage of their own."""
+    """They run in the request's folder, and leave the image `built` in a storage of their own."""
     architecture, variant = platform_of(machine)
     words = ["--format=oci", f"--platform={'/'.join(filter(None, ('linux', architecture, variant)))}", *options]
     words += [f"--build-arg={name}={value}" for name, value in args.items()]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 import stat
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from ....module_utils._codec import fingerprint
 from ....module_utils._errors import KmodError
-from ..cache import Cache
+from ..cache import Cache, sha256_of
 
 MOST_FILES = 100_000
 MOST_BYTES = 2 * 2**30
@@ -68,8 +67,7 @@ class SourceTree:
         if stat.S_ISLNK(status.st_mode):
             return "link", os.readlink(self.folder / path)
         try:
-            with (self.folder / path).open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = sha256_of(self.folder / path)
         except OSError as error:
             raise KmodError(f"cannot read the source {error.filename}: {error.strerror}") from None
         return "program" if status.st_mode & stat.S_IXUSR else "file", digest

@@ -14,9 +14,9 @@ from typing import IO, NamedTuple
 
 from ....module_utils._errors import KmodError
 from ....module_utils._payloads import limits
-from ....module_utils._payloads.disk import CHUNK
+from ....module_utils._payloads.disk import CHUNK, chunks
 from ....module_utils._store.model import Blob
-from ..streams import Unpacked, chunks
+from ..streams import Unpacked
 from .index import Index, check_names, check_sizes, parse, refuse_newer
 
 INDEX_BYTES = 64 << 20

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,8 +13,8 @@ from ....module_utils._codec import decode, encode
 from ....module_utils._errors import KmodError
 from ....module_utils._payloads.assembly import describe
 from ....module_utils._store.model import Blob, Payload
-from ..cache import Cache
-from ..folder import stamp
+from ..cache import Cache, sha256_of
+from ..local import stamp
 from . import archive
 from .index import Kit, Member, parse
 
@@ -29,7 +28,7 @@ class Bundle:
         with self._opened():
             if not path.is_file():
                 raise KmodError("it is not a file")
-            verified = self._verify()
+            verified = self._cache.once(self._verify, "bundle", stamp([str(path)]))
             if wanted and verified["sha256"] != wanted:
                 raise KmodError(
                     f"its SHA-256 is {verified['sha256']}, and kernel_modules_bundle_sha256 expects {wanted}. "
@@ -49,13 +48,8 @@ class Bundle:
 
     def payload(self, kit: Kit) -> Payload:
         """The modules are read as an image's are, so a build is the same to a node whichever way it came."""
-        key = ("answer", self.sha256, kit)
         with self._opened():
-            if (known := self._cache.read(*key)) is None:
-                with self._cache.lock(*key):
-                    if (known := self._cache.read(*key)) is None:
-                        self._cache.write(known := encode(self._read(kit)), *key)
-        return decode(Payload, known)
+            return decode(Payload, self._cache.once(lambda: encode(self._read(kit)), "answer", self.sha256, kit))
 
     def files(self, blobs: Iterable[Blob]) -> dict[Blob, Path]:
         with self._opened():
@@ -82,17 +76,11 @@ class Bundle:
 
     def _verify(self) -> dict[str, Any]:
         """A refusal is kept too: a damaged archive takes as long to read as a sound one."""
-        key = ("bundle", stamp([str(self.path)]))
-        with self._cache.lock(*key):
-            if (verified := self._cache.read(*key)) is None:
-                with self.path.open("rb") as file:
-                    try:
-                        verified = archive.verify(file)._asdict()
-                    except KmodError as error:
-                        file.seek(0)
-                        verified = {"fault": str(error), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-                self._cache.write(verified, *key)
-        return dict(verified)
+        with self.path.open("rb") as file:
+            try:
+                return archive.verify(file)._asdict()
+            except KmodError as error:
+                return {"fault": str(error), "sha256": sha256_of(self.path)}
 
     @contextmanager
     def _opened(self) -> Iterator[None]:

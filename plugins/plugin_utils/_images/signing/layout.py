@@ -11,13 +11,13 @@ from pathlib import Path
 from ....module_utils._errors import KmodError
 from ....module_utils._kernel.names import name_of_file
 from ....module_utils._payloads import limits
+from ....module_utils._payloads.disk import chunks
 from ....module_utils._payloads.selection import listed, select
 from ....module_utils._payloads.tree import EntryKind, PayloadRequest, TreeEntry, TreePath, resolve
 from ....module_utils._store.model import Blob
 from .. import layouts
 from ..cache import Cache
 from ..layers import Layer, Stack
-from ..streams import chunks
 from . import globs, modules
 
 _HISTORY = {"created_by": "baremetal.kmod: sign kernel modules"}
@@ -36,7 +36,7 @@ def sign_layout(
         for path, node in files.items():
             limits.check_file(path, node.size)
         contents = zip(files, stack.fetch(list(files.values())), strict=True)
-        tar = _pack(cache, _signed(cache, contents, make_message))
+        tar = _signed_tar(cache, contents, make_message)
         # History that does not count every layer is refused by some runtimes, and none at all by none.
         if config.get("history"):
             config["history"].append(_HISTORY | ({"created": config["created"]} if "created" in config else {}))
@@ -84,21 +84,15 @@ def _modules_below(top: TreePath) -> Iterator[str]:
             yield place.path
 
 
-def _signed(
-    cache: Cache, files: Iterable[tuple[str, Blob]], make_message: modules.MakeMessage
-) -> Iterator[tuple[str, bytes]]:
-    for path, blob in files:
-        try:
-            yield path, modules.signed(cache.path(blob).read_bytes(), make_message)
-        except KmodError as error:
-            raise KmodError(f"{path}: {error}") from None
-
-
-def _pack(cache: Cache, files: Iterable[tuple[str, bytes]]) -> Path:
+def _signed_tar(cache: Cache, files: Iterable[tuple[str, Blob]], make_message: modules.MakeMessage) -> Path:
     """A tar with no time or owner in it."""
     plain = cache.scratch() / "tar"
     with tarfile.open(plain, "w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
-        for path, content in files:
+        for path, blob in files:
+            try:
+                content = modules.signed(cache.path(blob).read_bytes(), make_message)
+            except KmodError as error:
+                raise KmodError(f"{path}: {error}") from None
             member = tarfile.TarInfo(path.lstrip("/"))
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ....module_utils._errors import KmodError
 from ....module_utils._kernel import kofile, signature
 from ....module_utils._payloads import limits
-from ..streams import Unpacked, chunks
+from ....module_utils._payloads.disk import chunks
+from ..streams import Unpacked
 from . import pkcs7
 from .keys import Certificate
 
@@ -47,34 +48,20 @@ def signed(file: bytes, make_message: MakeMessage) -> bytes:
     while content.endswith(signature.MARK):
         content = signature.split(content)[0]
     content += signature.trailer(make_message(content))
-    pack = next((pack for magic, pack in _PACKERS.items() if file.startswith(magic)), None)
-    return pack(content) if pack else content
+    return _packed_like(file, content)
 
 
 def _unpacked(file: bytes) -> bytes:
     stream = Unpacked(io.BytesIO(file))
-    if not stream.compressed:
-        return file
-    content = bytearray()
-    for chunk in chunks(stream):
-        content += chunk
-        limits.check_module(len(content))
-    return bytes(content)
+    return b"".join(limits.within_one_module(chunks(stream))) if stream.compressed else file
 
 
-def _xz(content: bytes) -> bytes:
-    # The kernel's own decoder knows no CRC64, which is xz's default. Kbuild packs with these settings.
-    return lzma.compress(content, check=lzma.CHECK_CRC32, filters=[{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 20}])
+def _packed_like(file: bytes, content: bytes) -> bytes:
+    if file.startswith(b"\xfd7zXZ"):
+        # The kernel's own decoder knows no CRC64, which is xz's default. Kbuild packs with these settings.
+        return lzma.compress(content, check=lzma.CHECK_CRC32, filters=[{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 20}])
+    if file.startswith(b"\x28\xb5\x2f\xfd"):
+        import zstandard  # it has just unpacked this file
 
-
-def _zstd(content: bytes) -> bytes:
-    import zstandard  # it has just unpacked this file
-
-    return zstandard.ZstdCompressor(write_checksum=True).compress(content)
-
-
-_PACKERS: dict[bytes, Callable[[bytes], bytes]] = {
-    b"\xfd7zXZ": _xz,
-    b"\x1f\x8b": lambda content: gzip.compress(content, 6, mtime=0),
-    b"\x28\xb5\x2f\xfd": _zstd,
-}
+        return zstandard.ZstdCompressor(write_checksum=True).compress(content)
+    return gzip.compress(content, 6, mtime=0) if file.startswith(b"\x1f\x8b") else content

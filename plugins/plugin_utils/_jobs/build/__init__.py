@@ -1,7 +1,7 @@
 """Sees to it that a driver's image exists for a kernel: finds it, or builds, signs, checks and pushes it, once."""
 
 from .images import ImageBuilder
-from .model import BuildFailedError, BuildSettings, ImageState, Prepared, Shell
+from .model import BuildFailedError, BuildSettings, ImageState, PreparedImage, Shell
 from .targets import BuildTarget, listed_targets, node_targets
 
 __all__ = [
@@ -10,7 +10,7 @@ __all__ = [
     "BuildTarget",
     "ImageBuilder",
     "ImageState",
-    "Prepared",
+    "PreparedImage",
     "Shell",
     "listed_targets",
     "node_targets",

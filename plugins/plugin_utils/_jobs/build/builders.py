@@ -6,17 +6,20 @@ import contextlib
 import os
 import re
 import shlex
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from ....module_utils._errors import KmodError
+from ... import _spec
 from ..._cluster import Client
 from ..._images import layouts
 from ..._images.building import PACKED, RESULT, SCRIPT, SECRET_PARTS, BuildRequest
 from ..._images.cache import Cache
 from ..._models.secret_files import removed_afterwards
+from ..._spec.schema.files import MOST_BYTES, find_path
 from .in_cluster import build_as_job
 from .inputs import ImageInputs
 from .log import BuildLog, timed_out
@@ -33,18 +36,57 @@ _PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "STORAGE_DRIVER", "REGISTRY_AUT
 _PASSED_FAMILIES = ("XDG_", "BUILDAH_", "_BUILDAH_", "CONTAINERS_", "SSL_CERT_")
 
 
-def check(request: BuildRequest, settings: BuildSettings) -> None:
+def check_request(inputs: ImageInputs, request: BuildRequest, settings: BuildSettings) -> None:
+    """A Dockerfile may copy a private file into the image, and a Job runs on a node. This check reads no key."""
+    sign, registries = inputs.resolved.sign or _spec.Sign(), inputs.registries
+    if sign.key_secret in request.secrets:
+        raise KmodError(f"the Secret {sign.key_secret} holds the signing key, so a build cannot be given it")
+    places = (
+        ("the signing key", sign.key),
+        ("the signing key", inputs.keys.key),
+        ("the registry auth file", registries.auth_file),
+        ("the cache", str(registries.cache.folder)),
+    )
+    for what, place in places:
+        try:
+            path = find_path(place.strip(), inputs.keys.search).resolve(strict=True) if place else None
+        except (ValueError, OSError):
+            continue
+        if path and request.tree and path.is_relative_to(request.tree.folder.resolve()):
+            raise KmodError(f"{what} {path} is inside build.source, which the builder gets; move it out")
     if settings.builder == CLUSTER and not settings.builder_image:
         raise KmodError("a build in the cluster needs kernel_modules_builder_image: an image with buildah, sh and tar")
     if settings.builder == CLUSTER and not request.in_container:
         raise KmodError("a source is compiled in the cluster only with build.base_image, which has the headers")
 
 
+def check_contents(inputs: ImageInputs, request: BuildRequest) -> None:
+    if signer := inputs.signer:
+        for what in (what for what, content in _contents(request) if signer.is_in(content)):
+            raise KmodError(f"{what} holds the signing key, which a builder must not get; keep it out of the build")
+
+
+def _contents(request: BuildRequest) -> Iterator[tuple[str, bytes]]:
+    for name, entries in request.secrets.items():
+        yield from ((f"the Secret {name}", content) for content in entries.values())
+    for name, value in request.args.items():
+        yield f"the build argument {name}", value.encode(errors="replace")
+    if isinstance(request.method, str):
+        yield "the Dockerfile", request.method.encode(errors="replace")
+    if request.tree:
+        for name, status in request.tree.entries.items():
+            if stat.S_ISREG(status.st_mode) and status.st_size <= MOST_BYTES:
+                yield str(path := Path(request.tree.folder, name)), path.read_bytes()
+
+
 def build(inputs: ImageInputs, request: BuildRequest, settings: BuildSettings, client: Client | None) -> Path:
     cache, progress = inputs.registries.cache, BuildLog(str(inputs.source), request, settings.say)
     if settings.builder == CLUSTER:
         return build_as_job(inputs, request, settings, client, progress)
-    with _work_folder(cache) as folder:
+    # kbuild cannot work below a path with a space or the like in it.
+    parent = cache.scratch() if re.fullmatch(r"[\w./+-]+", str(cache.folder)) else None
+    with tempfile.TemporaryDirectory(prefix="kmod-build.", dir=parent, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
         if settings.builder == CONTROLLER:
             policy = inputs.registries.policy
             with removed_afterwards(*(folder / part for part in (*SECRET_PARTS, "log"))):
@@ -58,14 +100,6 @@ def build(inputs: ImageInputs, request: BuildRequest, settings: BuildSettings, c
         if request.in_container:
             return layouts.from_archive(folder / RESULT, cache.scratch())
         return layouts.from_files(folder / RESULT, request.machine, cache.scratch())
-
-
-@contextlib.contextmanager
-def _work_folder(cache: Cache) -> Iterator[Path]:
-    """kbuild cannot work below a path with a space or the like in it."""
-    parent = cache.scratch() if re.fullmatch(r"[\w./+-]+", str(cache.folder)) else None
-    with tempfile.TemporaryDirectory(prefix="kmod-build.", dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
 
 
 def _on_controller(folder: Path, seconds: int, progress: BuildLog) -> None:

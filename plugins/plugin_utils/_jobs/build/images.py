@@ -20,7 +20,7 @@ from ..data_objects import DataObjects
 from .inputs import ImageInputs
 from .known_images import KnownImages, claim_tag
 from .marks import Tag, look
-from .model import BuildSettings, ImageState, Prepared
+from .model import BuildSettings, ImageState, PreparedImage
 from .pipeline import BuildPipeline, pinned
 
 _RIVALS = 4  # builds under one tag that a run will wait out
@@ -55,7 +55,7 @@ class ImageBuilder:
         push: bool = True,
         trusting: bool = False,
         optional: bool = False,
-    ) -> Prepared:
+    ) -> PreparedImage:
         """For an image in a registry, which is asked once; or, if `trusting`, not at all if an earlier run knew.
 
         Raises NoMappingError; ImageNotFoundError if it is missing and nothing here may make it; BuildFailedError;
@@ -106,7 +106,7 @@ class ImageBuilder:
 
     def _settle(
         self, inputs: ImageInputs, memory: KnownImages, inputs_digest: str, unreadable: str, push: bool
-    ) -> Prepared:
+    ) -> PreparedImage:
         image, settings = str(inputs.source), self.settings
         tag = look(self.images.registries, inputs.remote, inputs.machine)
         reason = self._reason(inputs, tag, memory, inputs_digest)
@@ -115,7 +115,7 @@ class ImageBuilder:
         if settings.dry:
             steps = BuildPipeline(inputs, self.images, settings, None).dry_run(reason, push)
             state = ImageState.WOULD_BUILD if inputs.resolved.recipe else ImageState.WOULD_SIGN
-            return Prepared(image, state, pushed=push, steps=steps)
+            return PreparedImage(image, state, pushed=push, steps=steps)
         pipeline = BuildPipeline(inputs, self.images, settings, inputs.lookup.connect())
         # Other releases that share the cache take the lock by this name.
         with self._cache.lock("workshop", image), contextlib.ExitStack() as turn:
@@ -172,9 +172,9 @@ class ImageBuilder:
             return "the rebuild trigger changed"
         return "its inputs changed" if marks and inputs_digest and marks.inputs != inputs_digest else ""
 
-    def _present(self, inputs: ImageInputs, tag: Tag, unreadable: str) -> Prepared:
+    def _present(self, inputs: ImageInputs, tag: Tag, unreadable: str) -> PreparedImage:
         source = pinned(inputs, tag.digest)
-        prepared = Prepared(str(inputs.source), ImageState.PRESENT, tag.digest, source, ours=tag.marks is not None)
+        prepared = PreparedImage(str(inputs.source), ImageState.PRESENT, tag.digest, source, ours=tag.marks is not None)
         if tag.marks and inputs.resolved.is_built_or_signed and tag.marks.kernel != inputs.kernel:
             try:
                 BuildPipeline(inputs, self.images, self.settings, None).check(source)

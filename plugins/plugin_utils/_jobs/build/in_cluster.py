@@ -1,4 +1,4 @@
-"""Carrying out an order as a Job. It pushes to a tag that says unsigned, from which the controller takes the image."""
+"""Runs a build request as a Job. It pushes to a tag that says unsigned, from which the controller takes the image."""
 
 from __future__ import annotations
 

@@ -17,28 +17,16 @@ from ..._images.cache import Cache
 from ..._images.errors import OtherKernelError, RegistryDownError, UnansweredError
 from ..._images.pulling import REMEMBER_SECONDS
 from .inputs import ImageInputs
-from .model import BuildFailedError, ImageState, Prepared
+from .model import BuildFailedError, ImageState, PreparedImage
 
-_ERRORS = {
-    kind.__name__: kind
-    for kind in (
-        BuildFailedError,
-        ImageNotFoundError,
-        NotInImageError,
-        OtherKernelError,
-        RegistryDownError,
-        UnansweredError,
-    )
-}
+_KINDS = (BuildFailedError, ImageNotFoundError, NotInImageError, OtherKernelError, RegistryDownError, UnansweredError)
+_ERRORS = {kind.__name__: kind for kind in _KINDS}
 
 
 def claim_tag(run: Cache, inputs: ImageInputs, inputs_digest: str) -> bool:
     """Whether the tag is these inputs' for this run. The first to want it has it, even if it need not be built."""
     key, mine = ("claim", str(inputs.source), inputs.machine, inputs.kernel), [inputs_digest, inputs.trigger]
-    with run.lock(*key):
-        if (first := run.read(*key)) is None:
-            run.write(mine, *key)
-    return first in (None, mine)
+    return bool(run.once(lambda: mine, *key) == mine)
 
 
 @dataclass(frozen=True)
@@ -49,14 +37,14 @@ class KnownImages:
     question: tuple[object, ...]  # all else that the answer depends on
     call: str  # of a role or a module
 
-    def of_this_run(self) -> Prepared | None:
+    def of_this_run(self) -> PreparedImage | None:
         """Raises a failure again, so that a thousand hosts do not each repeat it."""
         record = self.run.read("answer", self.call, *self._key)
         if record and "error" in record:
             raise _ERRORS.get(record["kind"], KmodError)(record["error"])
         return self._made(record) if record else None
 
-    def of_any_run(self, optional: bool) -> Prepared | None:
+    def of_any_run(self, optional: bool) -> PreparedImage | None:
         record = self.lasting.read("made", *self._key)
         if record and "error" in record:
             if optional and 0 <= time.time() - record["at"] < REMEMBER_SECONDS:
@@ -65,14 +53,10 @@ class KnownImages:
             return None
         return self._made(record) if record else None
 
-    def keep(self, prepared: Prepared) -> None:
+    def keep(self, prepared: PreparedImage) -> None:
         """Only the host that built an image reports the step. In check mode, every host reports it."""
-        told = (
-            prepared
-            if prepared.pending
-            else replace(prepared, steps=(), done=ImageState.PRESENT if prepared.pushed else prepared.done)
-        )
-        record = {**encode(told), "done": str(told.done)}
+        done = ImageState.PRESENT if prepared.pushed else prepared.done
+        record = encode(prepared if prepared.pending else replace(prepared, steps=(), done=done))
         self.run.write(record, "answer", self.call, *self._key)
         if prepared.pushed and not prepared.pending:
             self.lasting.write(record, "made", *self._key)
@@ -110,5 +94,5 @@ class KnownImages:
         return (inputs.driver.key, inputs.source, inputs.kernel, inputs.machine, inputs.trigger, *self.question)
 
     @staticmethod
-    def _made(record: dict[str, object]) -> Prepared:
-        return decode(Prepared, {**record, "done": ImageState(str(record["done"]))})
+    def _made(record: dict[str, object]) -> PreparedImage:
+        return decode(PreparedImage, {**record, "done": ImageState(str(record["done"]))})

@@ -33,7 +33,7 @@ class ImageState(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedImage:
     """Where a driver's files for one kernel are, and what was done to get them there."""
 
     image: str  # as the mapping names it

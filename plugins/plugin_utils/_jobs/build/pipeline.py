@@ -17,15 +17,14 @@ from ..._cluster import Client
 from ..._cluster.builds import records
 from ..._cluster.module.ownership import Owner
 from ..._images import Images, layouts, skopeo
-from ..._images.building import BuildRequest
 from ..._images.errors import OtherKernelError, UnansweredError
 from ..._images.signature_policy import UNCHECKED
 from ..._models.references import split_archive
 from ..._models.source import Source
-from . import builders, private_files
+from . import builders
 from .inputs import ImageInputs
 from .marks import Marks, Tag
-from .model import BuildFailedError, BuildSettings, ImageState, Prepared
+from .model import BuildFailedError, BuildSettings, ImageState, PreparedImage
 
 
 def pinned(inputs: ImageInputs, digest: str) -> Source:
@@ -41,11 +40,6 @@ def check_fit(build: Build, kernel: str, machine: str) -> None:
         raise OtherKernelError(str(error)) from None
     except KmodError as error:
         raise NotInImageError(str(error)) from None
-
-
-def check_request(inputs: ImageInputs, request: BuildRequest, settings: BuildSettings) -> None:
-    private_files.check_places(inputs, request)
-    builders.check(request, settings)
 
 
 def check_unsigned(sign: _spec.Sign, signed: Source) -> None:
@@ -74,7 +68,7 @@ class BuildPipeline:
 
     def run(
         self, due: Callable[[], Tag | None], reason: str, push: bool, claim: Callable[[str], None]
-    ) -> Prepared | None:
+    ) -> PreparedImage | None:
         """`due` gives the tag just before the push. Both give None if another run has pushed the image meanwhile."""
         inputs, registries, began = self.inputs, self.images.registries, time.monotonic()
         image, recipe, signer = str(inputs.source), inputs.resolved.recipe, inputs.signer
@@ -86,7 +80,7 @@ class BuildPipeline:
             if signer:
                 signer.check()
             if request := inputs.request(recipe) if recipe else None:
-                private_files.check_contents(inputs, request)
+                builders.check_contents(inputs, request)
             self.settings.say(f"{inputs.driver.name}: {steps[0]}")
             with contextlib.ExitStack() as last:
                 if request:
@@ -108,7 +102,7 @@ class BuildPipeline:
                     return None
         self.settings.say(f"{inputs.driver.name}: {image} is ready after {time.monotonic() - began:.0f} s")
         done = ImageState.BUILT_AND_SIGNED if recipe and signer else ImageState.BUILT if recipe else ImageState.SIGNED
-        return Prepared(image, done, digest, source, True, push, steps, tuple(dict.fromkeys(self.warnings)))
+        return PreparedImage(image, done, digest, source, True, push, steps, tuple(dict.fromkeys(self.warnings)))
 
     def check(self, source: Source) -> None:
         """As a node's run would, so that an image that no node can use never gets the tag."""
@@ -129,7 +123,7 @@ class BuildPipeline:
     def _prepare(self) -> Marks:
         inputs, recipe, sign = self.inputs, self.inputs.resolved.recipe, self.inputs.resolved.sign
         if recipe:
-            check_request(inputs, inputs.request(recipe), self.settings)
+            builders.check_request(inputs, inputs.request(recipe), self.settings)
         elif sign:
             check_unsigned(sign, inputs.source)
         return Marks(inputs.kernel, inputs.machine, inputs.digest, inputs.trigger)

@@ -84,13 +84,9 @@ class Signer:
 
         return sign_layout(source, target, self._sign.files, dir_name, kernel, self._key.make_message)
 
-    def examine(self, module: bytes) -> SignatureCheck:
-        """Whether a module file is validly signed with this block's certificate."""
-        return examine(module, self.certificate)
-
     @functools.cached_property
     def _key(self) -> _OpenKey:
-        from ..._images.signing import copies, keys, pkcs7, sign_file
+        from ..._images.signing import keys, pkcs7, sign_file
 
         sign, certificate = self._sign, self.certificate
         with self._material("key", sign.key, sign.key_secret, self._keys.key) as (content, beside):
@@ -102,7 +98,7 @@ class Signer:
             key = keys.load_key(content, passphrase)
             if key.public_key() != certificate.public_key():
                 raise KmodError(f"it does not match the certificate {certificate.subject.rfc4514_string()}")
-        return _OpenKey(lambda data: pkcs7.message_for(data, key, certificate, self._hash), copies.finder(key, content))
+        return _OpenKey(lambda data: pkcs7.message_for(data, key, certificate, self._hash), keys.finder(key, content))
 
     @contextmanager
     def _material(

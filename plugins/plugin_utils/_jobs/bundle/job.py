@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import json
 from collections.abc import Iterable, Sequence
@@ -150,7 +151,9 @@ def _joined_member(one: bundle.Member, other: bundle.Member) -> bundle.Member | 
 def _write(path: Path, index: bundle.Index, parts: Sequence[Part], work: Path, dry: bool) -> WrittenBundle:
     if path.is_dir():
         raise KmodError(f"kernel_modules_bundle: {path} is a folder; name the file to write")
-    old = _existing(path, work)
+    old = None
+    with contextlib.suppress(KmodError):  # one that is missing or damaged is written anew
+        old = bundle.Bundle(path, work)
     unmade = any(part.unmade for part in parts)
     changed = unmade or old is None or old.index.text() != index.text()
     sha256 = old.sha256 if old and not changed else ""
@@ -167,14 +170,6 @@ def _write(path: Path, index: bundle.Index, parts: Sequence[Part], work: Path, d
         if "mappings" in one.entry and "state" not in one.entry and not one.payloads and not unmade
     )
     return WrittenBundle(str(path), changed, sha256, tuple(_contents(index)), "\n".join(lines), warnings)
-
-
-def _existing(path: Path, work: Path) -> bundle.Bundle | None:
-    """None unless it is sound."""
-    try:
-        return bundle.Bundle(path, work)
-    except KmodError:
-        return None
 
 
 def _contents(index: bundle.Index) -> Iterable[str]:

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from ....module_utils._checks.installed_kernels import InstalledKernel
 from ....module_utils._errors import KmodError
+from ....module_utils._kernel import kofile
+from ....module_utils._plan.fitness import check_fitness
 from ....module_utils._store.model import Blob, Payload
 from ....module_utils._store.state import Build
 from ... import _spec
 from ..._images.errors import UnansweredError
 from ..._models.preflight import Cell
 from ..._models.source import Source
-from ..build import BuildFailedError, BuildTarget, ImageBuilder, ImageState, Prepared
+from ..build import BuildFailedError, BuildTarget, ImageBuilder, ImageState, PreparedImage
 from ..build.signing import Signer, examine, matches
 from ..sources import PayloadSource, source_for
-from .contents import Contents, foreign_needs
 
 _MODULE_SUFFIXES = (".ko", ".ko.xz", ".ko.zst", ".ko.gz")
 _CHECK_OF_ERROR = {BuildFailedError: "build", UnansweredError: "registry"}
+_SYMBOLS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,13 @@ class Examination:
         self, image_builder: ImageBuilder, target: BuildTarget, demands: Demands, installed: InstalledKernel | None
     ) -> None:
         self._image_builder, self._target, self._demands, self._installed = image_builder, target, demands, installed
-        self._contents: Contents | None = None
+        self._build: Build | None = None
         self.cell = Cell(target.driver.name, target.driver.namespace, target.kernel, target.machine)
-        self.prepared: Prepared | None = None
+        self.prepared: PreparedImage | None = None
 
     @property
     def brings(self) -> Collection[str]:
-        return self._contents.build.payload.modules if self._contents else ()
+        return self._build.payload.modules if self._build else ()
 
     def begin(self) -> None:
         """All that does not depend on the other drivers."""
@@ -57,23 +59,21 @@ class Examination:
             if self.cell.state != "passed":
                 return
             payload = self._unpack(source, location) if location else Payload()
-            build = Build(resolved.settings, payload, source=self.cell.source)
-            self._contents = contents = Contents(build, kernel, self._target.machine, self._installed, self._read)
+            self._build = build = Build(resolved.settings, payload, source=self.cell.source)
             if payload.modules:
                 with self._check("architecture"):
-                    contents.check_architecture()
+                    any_release = replace(build.settings, force_vermagic=True)
+                    check_fitness(replace(build, settings=any_release), kernel, self._target.machine)
                 with self._check("vermagic"):
-                    contents.check_vermagic()
-                self._check_signatures(contents, resolved.sign)
+                    _check_vermagic(build, self._target, self._installed)
+                self._check_signatures(payload, resolved.sign)
 
     def finish(self, beside: Collection[str]) -> None:
         """`beside` are the modules that all drivers bring for this kernel."""
-        if self._contents and self.cell.state == "passed":
+        if self._build and self.cell.state == "passed":
             with contextlib.suppress(KmodError), self._check("dependencies"):
-                self._contents.check_symbols()
-                self.cell = replace(
-                    self.cell, assumed=tuple(foreign_needs(self._contents.build, beside, self._installed))
-                )
+                _check_symbols(self._build, self._read)
+                self.cell = replace(self.cell, assumed=tuple(_foreign_needs(self._build, beside, self._installed)))
 
     def _prepare(self, source: PayloadSource) -> Source | None:
         with self._check("image"):
@@ -110,7 +110,7 @@ class Examination:
         except OSError as error:
             raise KmodError(f"{error.filename}: {error.strerror}") from None
 
-    def _check_signatures(self, contents: Contents, sign: _spec.Sign | None) -> None:
+    def _check_signatures(self, payload: Payload, sign: _spec.Sign | None) -> None:
         driver = self._target.driver
         settings, lookup = self._image_builder.settings, self._image_builder.lookup(driver)
         if not (sign or self._demands.signed or (self._installed and self._installed.signed_only)):
@@ -119,13 +119,14 @@ class Examination:
         own = sign if sign and not settings.managed else None
         named = own or (self._demands.signed and settings.keys.cert)
         signer = Signer(own or _spec.Sign(), driver.namespace, lookup, settings.keys) if named else None
-
-        def fault_of(name: str, content: bytes) -> str | None:
-            ours = own is None or _is_named(name, own.files)
-            return (signer.examine(content) if signer and ours else examine(content)).fault
-
         with self._check("signature"):
-            contents.check_signatures(fault_of)
+            faults = []
+            for name, file in payload.modules.items():
+                content, ours = self._read(file.blob), own is None or _is_named(name, own.files)
+                if fault := examine(content, signer.certificate if signer and ours else None).fault:
+                    faults.append(f"{name} {fault}")
+            if faults:
+                raise KmodError("; ".join(faults))
 
     @contextlib.contextmanager
     def _check(self, name: str) -> Iterator[None]:
@@ -146,3 +147,41 @@ def _is_named(module: str, patterns: Collection[str]) -> bool:
     """Whether it is among the files to sign. Another may bear its vendor's signature."""
     files = [name + suffix for name in (module, module.replace("_", "-")) for suffix in _MODULE_SUFFIXES]
     return not patterns or any(matches(file, each) for each in patterns for file in files)
+
+
+def _check_vermagic(build: Build, target: BuildTarget, installed: InstalledKernel | None) -> None:
+    check_fitness(build, target.kernel, target.machine)
+    if build.settings.force_vermagic:
+        return
+    magics = {name: file.vermagic for name, file in build.payload.modules.items()}
+    known = installed.vermagic if installed else ""
+    whose, right = ("the kernel", known) if known else (build.main, magics.get(build.main, ""))
+    for name, magic in magics.items():
+        if magic.split()[1:] != right.split()[1:]:
+            raise KmodError(f"{name} has the vermagic '{magic}', and {whose} '{right}'")
+
+
+def _check_symbols(build: Build, read: Callable[[Blob], bytes]) -> None:
+    """Finds modules of one image that come from different builds."""
+    files = build.payload.modules
+    if len(files) < 2 or build.settings.force_modversion:
+        return
+    facts = {name: kofile.parse(read(file.blob)) for name, file in files.items()}
+    for name, file in files.items():
+        for other in (other for other in file.depends if other in facts):
+            offered, required = facts[other].exports, facts[name].versions
+            if differing := sorted(s for s, crc in required.items() if offered.get(s) not in (None, 0, crc)):
+                symbols = ", ".join(differing[:_SYMBOLS_SHOWN])
+                raise KmodError(f"{name} was built against another {other}: they disagree about {symbols}")
+
+
+def _foreign_needs(build: Build, beside: Collection[str], installed: InstalledKernel | None) -> list[str]:
+    """What the kernel would have to bring, if that cannot be known. `beside` is what other drivers bring."""
+    needs = sorted(build.needs() - set(build.payload.modules) - set(beside))
+    if installed is None:
+        return needs
+    for name in sorted({*build.payload.modules, *build.settings.replaces}.intersection(installed.built_in)):
+        raise KmodError(f"{name} is built into the kernel, so it cannot be replaced")
+    if lacking := [name for name in needs if name not in installed.modules and name not in installed.built_in]:
+        raise KmodError(f"it needs {', '.join(lacking)}, which neither an image nor the installed kernel has")
+    return []

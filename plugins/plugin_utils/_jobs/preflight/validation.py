@@ -24,10 +24,12 @@ from ..._spec.fields.variables import driver_variables, expand
 from ..._spec.schema.files import find_path
 from ..._spec.schema.problems import Findings, shown
 from ..build import BuildSettings
+from ..build.builders import check_request
 from ..build.inputs import ImageInputs
-from ..build.pipeline import check_request, check_unsigned
+from ..build.pipeline import check_unsigned
 from ..build.signing import matches
 from ..data_objects import DataObjects
+from ..sources.local import ONLY_IN_A_REGISTRY
 from ..sources.registry import POLICY_ON_NODE
 
 _ANY_KERNEL = "6.1.0-1"
@@ -76,9 +78,7 @@ class Validator:
         if mapping.build or mapping.sign:
             with self._noted(self.findings.warnings if exists else self.findings.errors, driver, _verb(mapping)):
                 what = "is used as it is" if exists else "does not exist, and is never made"
-                raise KmodError(
-                    f"'{shown(path)}' {what}. What is built or signed is pushed, so name an image in a registry"
-                )
+                raise KmodError(f"'{shown(path)}' {what}. {ONLY_IN_A_REGISTRY}")
         elif not exists:
             with self._noted(self.findings.warnings, driver, "path" if mapping.path else "image"):
                 raise KmodError(f"'{shown(path)}': no such file or folder on this controller")

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from ... import _spec
 from ..build import BuildTarget, ImageBuilder
-from .base import PayloadSource
-from .built import BuiltImage
-from .bundled import BundledFiles, check_bundle_has
-from .local import InTree, LocalFiles
-from .node import TargetNode
+from .base import PayloadSource, TargetNode
+from .local import BundledFiles, InTreeModules, LocalFiles, check_bundle_has
 from .pinned import PinnedImage
-from .registry import RegistryImage
+from .registry import BuiltImage, RegistryImage
 
 __all__ = ["PayloadSource", "TargetNode", "source_for"]
 
 # The first that applies is used.
 SOURCES: tuple[type[PayloadSource], ...] = (
-    InTree,
+    InTreeModules,
     BundledFiles,
     LocalFiles,
     PinnedImage,

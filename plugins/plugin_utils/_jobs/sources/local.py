@@ -1,26 +1,31 @@
-"""The sources that need no network: the kernel's own modules, and files on the controller."""
+"""The sources that need no network: the kernel's own modules, files on the controller, and the run's bundle."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
+from ....module_utils._errors import KmodError
 from ....module_utils._store.model import Payload
 from ....module_utils._store.state import Build
-from ..._images import ImageNotFoundError
+from ..._images import Bundle, ImageNotFoundError
+from ..._images.bundle.index import Kit
 from ..._models.references import split_archive
-from ..build import ImageState, Prepared
-from .base import PayloadSource
-from .node import TargetNode
+from ..._models.source import Source
+from ..build import BuildTarget, ImageState, PreparedImage
+from .base import PayloadSource, TargetNode
+
+ONLY_IN_A_REGISTRY = "What is built or signed is pushed, so name an image in a registry"
 
 
-class InTree(PayloadSource):
+class InTreeModules(PayloadSource):
     """The node's kernel has the modules, so there are no files."""
 
     def applies(self) -> bool:
         return self.resolved.source is None
 
-    def prepare(self, push: bool = True) -> Prepared:
-        return Prepared("", ImageState.IN_TREE)
+    def prepare(self, push: bool = True) -> PreparedImage:
+        return PreparedImage("", ImageState.IN_TREE)
 
     def build_for(self, node: TargetNode) -> Build:
         return self._build(node, Payload(), "")
@@ -32,11 +37,37 @@ class LocalFiles(PayloadSource):
     def applies(self) -> bool:
         return self.location.is_local
 
-    def prepare(self, push: bool = True) -> Prepared:
+    def prepare(self, push: bool = True) -> PreparedImage:
         archive = split_archive(self.location.image or "")
         if not os.path.exists(archive[1] if archive else str(self.location)):
-            note = (
-                ". What is built or signed is pushed, so name an image in a registry" * self.resolved.is_built_or_signed
-            )
+            note = f". {ONLY_IN_A_REGISTRY}" if self.resolved.is_built_or_signed else ""
             raise ImageNotFoundError(f"{self.location}: no such file or folder on the controller{note}")
         return super().prepare(push)
+
+
+class BundledFiles(PayloadSource):
+    def applies(self) -> bool:
+        return self._kit() is not None
+
+    def payload(self, location: Source, modules: Sequence[str]) -> Payload:
+        """The modules were chosen when the bundle was written."""
+        bundle, kit = self.images.bundle, self._kit()
+        return bundle.payload(kit) if bundle and kit else Payload()
+
+    def _kit(self) -> Kit | None:
+        member = self.images.bundle.member(self.target.driver.key) if self.images.bundle else None
+        return member.kit(self.target.kernel, self.target.machine) if member else None
+
+
+def check_bundle_has(bundle: Bundle | None, target: BuildTarget) -> None:
+    """A kernel that a bundle was not made for is an error, even where an unmapped one may be skipped."""
+    driver, kernel, machine = target.driver, target.kernel, target.machine
+    member = bundle.member(driver.key) if bundle else None
+    if bundle is None or member is None or "mappings" not in member.entry or kernel in member.unmapped:
+        return
+    if member.kit(kernel, machine) is None:
+        raise KmodError(
+            f"{driver.name}: the bundle {bundle.path.name} has nothing for kernel {kernel} ({machine}); it holds "
+            f"{', '.join(map(str, member.payloads)) or 'no kernel'}. Make it again with this kernel among "
+            "`kernel_modules_kernels`."
+        )

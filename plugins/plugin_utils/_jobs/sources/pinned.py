@@ -12,8 +12,8 @@ from ..._images.cache import Cache, opened
 from ..._images.errors import RegistryDownError
 from ..._images.registries import Remote
 from ..._models.references import parse_reference
-from .built import BuiltImage
-from .node import RequestKey, TargetNode
+from .base import RequestKey, TargetNode
+from .registry import BuiltImage
 
 
 class PinnedImage(BuiltImage):
@@ -78,7 +78,9 @@ class Pin:
             if not confirmed and (fresh or not pinned or own not in ("", pinned)):
                 confirmed = fresh or bool(pinned) or not optional
                 pinned = ask(not confirmed)
-                self._remember(pinned)
+                if pinned and not self.dry:
+                    with opened(self.lasting):
+                        self.lasting.write(pinned, "pin", *self.key)
             if pinned:
                 self.run.write([pinned, confirmed], "pin", *self.key)
             return str(pinned)
@@ -86,8 +88,3 @@ class Pin:
     def _remembered(self) -> str:
         with opened(self.lasting):
             return str(self.lasting.read("pin", *self.key) or "")
-
-    def _remember(self, digest: str) -> None:
-        if digest and not self.dry:
-            with opened(self.lasting):
-                self.lasting.write(digest, "pin", *self.key)

@@ -7,7 +7,7 @@ import zstandard
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.node import Node, run_process
 from ansible_collections.baremetal.kmod.plugins.module_utils._payloads import limits
-from ansible_collections.baremetal.kmod.plugins.module_utils._runtimes.blob_store import NodeBlobStore
+from ansible_collections.baremetal.kmod.plugins.module_utils._runtimes.pulling import NodeBlobStore
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, skopeo
 
 from tests.support.kofiles import make_ko

@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import examine
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec import resolve
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
@@ -45,7 +46,7 @@ def in_secret(folder, **entries):
 
 def is_ours(one):
     one.check()
-    return one.examine(OURS.signed(make_ko("nic"))).fault is None
+    return examine(OURS.signed(make_ko("nic")), one.certificate).fault is None
 
 
 def failure(one):

@@ -31,7 +31,7 @@ def loaded(folder, entry):
 @pytest.mark.parametrize(
     ("fields", "from_hub", "kind"),
     [
-        ({}, False, "InTree"),
+        ({}, False, "InTreeModules"),
         ({"path": "/drivers"}, False, "LocalFiles"),
         ({"image": "oci:/drivers:1"}, True, "LocalFiles"),
         ({"image": IMAGE}, False, "RegistryImage"),
