@@ -59,6 +59,12 @@ def check_values_as_written(programs, folder, env=None):
         "ini": (selects, "val=2"),
         "extra": (selects + "kernel_modules_node_labels: '{{ extra_labels }}'", "val=2"),
         "inserted": ("rev: 1.10\n" + entry("version: 'v{{ rev }}'"), "rev: YAML reads it as a number"),
+        "by_host": (
+            selects + "revs: {by_host: 1.10}\nkernel_modules_node_labels: {rev: 'r{{ revs[inventory_hostname] }}'}",
+            "by_host: YAML reads it as a number",
+        ),
+        "flow_item": ("revs: [2, 1.10]\n" + entry("version: 'v{{ revs[1] }}'"), "revs: YAML reads it as a number"),
+        "block_item": ("revs:\n- 2\n- 1.10\n" + entry("version: 'v{{ revs[1] }}'"), "revs: YAML reads it as a number"),
         "inline": (entry(f"parameters: {{pin: {inline(SECRET)}, val: 2}}"), masked),
         "template": (f"pin: {inline(SECRET)}\n" + entry("parameters: ['pin={{ pin }}', val=2]"), masked),
         "file": (entry("parameters: {pin: '{{ vault_pin }}', val: 2}"), masked),

@@ -19,6 +19,10 @@ from .._spec.schema.documents import compose, mappings_in, number_in
 from .._spec.schema.files import read_text
 from .internals import is_vaulted_value, position
 
+_NUMBER = r"[-+.0-9][\w.:+-]*"
+# In brackets, perhaps with lists in it and with the quote that INI needs; or as lines of items and comments.
+_LIST = r"""["']?\[(?:[^\[\]]|\[[^\[\]]*\])*\]|(?:\s*(?:- |#).*)+"""
+
 
 @dataclass(frozen=True, eq=False)
 class Raw:
@@ -89,11 +93,12 @@ class Sources:
             return ""
 
     def _read_scalars(self, file: str) -> dict[tuple[int, int], str]:
-        """The values of a file's mappings, by their own line and column and by those of their keys."""
+        """The values of a file's mappings, by their own line and column and by those of their keys, and list items."""
         try:
             pairs = [pair for root in compose(self._text(file)) for node in mappings_in(root) for pair in node.value]
         except (ValueError, yaml.YAMLError):
             return {}
+        pairs += [(item, item) for __, value in pairs if isinstance(value, yaml.SequenceNode) for item in value.value]
         return {
             (node.start_mark.line + 1, node.start_mark.column + 1): value.value
             for key, value in pairs
@@ -124,8 +129,10 @@ def locator(raw_value: Any) -> Callable[[tuple[str | int, ...]], tuple[str, int]
 
 def _search(raw: Raw, texts: Sequence[str]) -> set[str]:
     """In YAML, JSON and INI alike."""
-    pattern = rf"""(?<![\w./-]){re.escape(raw.name)}\\?["']?\s*[:=]\s*([-+.0-9][\w.:+-]*)"""
-    return {word for text in texts for word in re.findall(pattern, text) if number_in(word) == raw.value}
+    pattern = rf"""(?<![\w./-]){re.escape(raw.name)}\\?["']?\s*[:=]\s*(?:&\S+\s+)?({_LIST}|{_NUMBER})"""
+    values = "\n".join(value for text in texts for value in re.findall(pattern, text))
+    words = re.findall(rf"""(?<![\w"'.+-]){_NUMBER}""", re.sub("#.*", "", values))
+    return {word for word in words if number_in(word) == raw.value}
 
 
 def _files_at(path: Path) -> list[Path]:

@@ -24,6 +24,7 @@ _TEXTS = (
 # The last of these refuse a number, but a template may have written one into their text.
 _OPTIONS = (*_LABELS, *_DRIVERS, *_TEXTS, "manifests", "kernels", "list", "accelerators", "builder_image")
 _PARAMETERS = ("parameters", "secret_parameters", "args", "raw_args")
+_SCALARS = (str, int, float)
 
 
 def as_written(
@@ -61,7 +62,7 @@ class _Origins:
         option, name = steps[0], next(step for step in reversed(steps) if isinstance(step, str))
         # Those that came through a template unchanged, as through `base + extra`.
         copied = self._by_content.get((name, str(value)), [])
-        if isinstance(value, str) and not copied:
+        if isinstance(value, str) and not any(isinstance(leaf.value, str) for leaf in copied):
             self._check_inserted(value)
         if option in _LABELS and len(steps) == 2 and _is_number(value):
             return Written(self._typed(value, copied), unquoted=value)
@@ -74,8 +75,8 @@ class _Origins:
         return Written(value, secret=True) if secret and isinstance(value, str) else value
 
     def _typed(self, number: float, copied: list[Raw]) -> str:
-        same = [leaf for leaf in copied or self._mentioned or self._leaves if _is_number(leaf.value)]
-        same = [leaf for leaf in same if leaf.value == number]
+        same = [leaf for leaf in self._numbers if leaf.value == number]
+        same = [leaf for leaf in same if leaf in copied] or list(filter(self._is_named, same)) or same
         spellings = {text for leaf in same for text in self._sources.spellings(leaf)}
         if len(spellings) > 1:
             Display().warning(same[0].located("this number is typed in several ways; put it in quotes"))
@@ -83,8 +84,8 @@ class _Origins:
 
     def _check_inserted(self, text: str) -> None:
         """A whole number is still the same number, which may be all that is wanted. 1.1 is not the version 1.10."""
-        for leaf in self._mentioned:
-            if _is_number(leaf.value) and _holds(text, str(leaf.value)):
+        for leaf in self._numbers:
+            if _holds(text, str(leaf.value)) and (self._is_named(leaf) or not self._has_other_source(leaf)):
                 spellings = self._sources.spellings(leaf)
                 if spellings and not any(_holds(text, spelling) for spelling in spellings):
                     message = leaf.located(
@@ -94,11 +95,20 @@ class _Origins:
                         raise KmodError(message)
                     Display().warning(message)
 
+    def _is_named(self, leaf: Raw) -> bool:
+        """Whether a template names its key, as in `revs.a`, or names a variable that holds it, as in `revs[host]`."""
+        return leaf.name in self._texts or self._words.issuperset(re.findall(r"\w+", leaf.name))
+
+    def _has_other_source(self, number: Raw) -> bool:
+        """A template can reach a number without naming it. But its own text, or a value that it names, is likelier."""
+        others = (leaf for leaf in self._leaves if words_in(leaf.value) or self._is_named(leaf))
+        return any(_holds(str(leaf.value), str(number.value)) for leaf in others if isinstance(leaf.value, _SCALARS))
+
     @cached_property
     def _by_content(self) -> dict[tuple[str, str], list[Raw]]:
         found: dict[tuple[str, str], list[Raw]] = {}
         for leaf in self._leaves:
-            if isinstance(leaf.value, (str, int, float)):
+            if isinstance(leaf.value, _SCALARS):
                 found.setdefault((leaf.name, str(leaf.value)), []).append(leaf)
         return found
 
@@ -107,10 +117,12 @@ class _Origins:
         return {word for leaf in self._leaves for word in words_in(leaf.value)}
 
     @cached_property
-    def _mentioned(self) -> list[Raw]:
-        """The numbers that a template names."""
-        numbers = (leaf for leaf in self._leaves if _is_number(leaf.value))
-        return [leaf for leaf in numbers if self._words.issuperset(re.findall(r"\w+", leaf.name))]
+    def _texts(self) -> set[str]:
+        return {text for name, text in self._by_content if name in self._words}
+
+    @cached_property
+    def _numbers(self) -> list[Raw]:
+        return [leaf for leaf in self._leaves if _is_number(leaf.value)]
 
     @cached_property
     def _has_secret(self) -> bool:
@@ -129,4 +141,4 @@ def _is_number(value: object) -> bool:
 
 
 def _holds(text: str, number: str) -> bool:
-    return bool(re.search(rf"(?<![0-9]){re.escape(number)}(?![0-9])", text))
+    return number in text and bool(re.search(rf"(?<![0-9]){re.escape(number)}(?![0-9])", text))

@@ -1,11 +1,13 @@
 """Numbers as they were typed, and secrets, through Ansible's own loader and templating."""
 
 import json
+from unittest import mock
 
 import pytest
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultSecret, VaultSecretsContext
 from ansible.template import Templar
+from ansible.utils.display import Display
 from ansible_collections.baremetal.kmod.plugins.filter.kernel_mapping import kernel_mapping
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.misspellings import misspellings
@@ -114,6 +116,43 @@ def test_a_template_that_changes_a_fraction_is_refused_and_one_that_does_not_wor
 def test_a_template_that_changes_a_whole_number_gets_a_warning(tmp_path, capsys):
     assert parameters(tmp_path, "mode: 0644\n" + entry("parameters: 'mode={{ mode }}'")) == ("mode=420",)
     assert "mode: YAML reads it as a number" in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "r{{ revs[host] }}",
+        "{{ revs[host] | string }}",
+        "r{{ revs[host | upper | lower ~ other[:0]] }}",
+        "r{{ revs.values() | first }}",
+        "r{{ listed[0] }}",
+        "{{ rev | string }}",
+    ],
+)
+def test_a_changed_fraction_is_refused_however_the_template_reaches_it(tmp_path, template):
+    text = "host: a\nother: b\nrev: 1.10\nrevs: {a: 1.10}\nlisted: [1.10]\n"
+    with pytest.raises(KmodError, match="YAML reads it as a number"):
+        options(tmp_path, text + f"kernel_modules_node_labels: {{rev: '{template}'}}")
+
+
+@pytest.mark.parametrize("own", ["1.1", "'1.1'"])
+@pytest.mark.parametrize("template", ["r{{ revs[host] }}", "r{{ revs.b }}", "{{ revs.c }}1.1"])
+def test_a_fraction_that_the_template_does_not_use_is_not_refused(tmp_path, template, own):
+    text = f"host: b\nrevs: {{a: 1.10, b: {own}, c: r}}\nkernel_modules_node_labels: {{rev: '{template}'}}"
+    assert options(tmp_path, text)["node_labels"] == {"rev": "r1.1"}
+
+
+@pytest.mark.parametrize("serials", ["[0012, 10]", "\n# first\n- 0012  # not 10\n- 7", "&all [0012]"])
+def test_a_list_item_is_passed_as_typed_or_gets_a_warning(tmp_path, serials):
+    text = f"serials: {serials}\n" + entry("parameters: PARAMETERS")
+    with mock.patch.object(Display(), "warning") as warning:
+        assert parameters(tmp_path, text.replace("PARAMETERS", "'a={{ serials[0] }}'")) == ("a=10",)
+        assert "serials: YAML reads it as a number" in warning.call_args.args[0]
+        passed = parameters(tmp_path, text.replace("PARAMETERS", "{a: '{{ serials[0] }}'}"))
+    if serials == "[0012, 10]":
+        assert "typed in several ways" in warning.call_args.args[0]
+    else:
+        assert passed == ("a=0012",)
 
 
 def answer(folder, text, wanted):
