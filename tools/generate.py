@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api.options import environment_names
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import declarations
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.option import Option, Role
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.option import Declaration, Role
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._spec.read.native import json_schema
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,7 +31,6 @@ def generated() -> Iterator[tuple[Path, str]]:
         yield ROOT / f"roles/{role}/defaults/main.yml", role_defaults(role)
         yield with_section(f"roles/{role}/meta/argument_specs.yml", role_spec(role))
     yield with_section("roles/device_plugins/vars/main.yml", device_plugin_options())
-    yield ROOT / "plugins/doc_fragments/options.py", doc_fragments()
     yield ROOT / "schemas/kernel_modules.json", json.dumps(schema(), indent=2) + "\n"
     yield with_section("docs/playbooks.md", manual_table())
 
@@ -47,12 +45,12 @@ def with_section(name: str, lines: Iterable[str]) -> tuple[Path, str]:
     return ROOT / name, text[: found.start(2)] + section + text[found.end(2) :]
 
 
-def variables_of(role: Role) -> dict[str, Option]:
+def variables_of(role: Role) -> dict[str, Declaration]:
     options = declarations.options_of(role).values()
     return {f"{role}_{one.variable}": one for one in options if not (role == MAIN and one.playbooks_only)}
 
 
-def default_in(role: Role, option: Option) -> Any:
+def default_in(role: Role, option: Declaration) -> Any:
     blank = BLANKS.get(option.type, "")
     value = next(one for one in (option.role_default, option.default, blank) if one is not None)
     if role == MAIN or MAIN not in (option.roles or ()):
@@ -84,7 +82,7 @@ def role_spec(role: Role) -> Iterator[str]:
         yield from yaml_lines({name: entry}, WIDTH - 6)
 
 
-def description_in(role: Role, option: Option) -> str:
+def description_in(role: Role, option: Declaration) -> str:
     """Where it names another option, it names the role's variable instead."""
     options = declarations.options_of(role)
 
@@ -99,28 +97,6 @@ def device_plugin_options() -> Iterator[str]:
     for name, option in declarations.options_of("device_plugins").items():
         if name not in ("state", "timeout"):
             yield f'{name}: "{{{{ device_plugins_{option.variable} }}}}"'
-
-
-def doc_fragments() -> str:
-    lines = [f'"""{NOTICE}"""', "", "", "class ModuleDocFragment:"]
-    for name, options in declarations.MODULE_GROUPS.items():
-        fragment: dict[str, Any] = {"options": documented(options, in_environment=name == "cluster")}
-        if name == "cluster":
-            fragment["requirements"] = ["kubernetes 29 or newer on the controller if a cluster is used"]
-        lines += [f'    {name.upper()} = r"""', *yaml_lines(fragment, WIDTH), '"""', ""]
-    return "\n".join(lines)
-
-
-def documented(options: Mapping[str, Option], in_environment: bool, parent: str = "") -> dict[str, Any]:
-    found = {}
-    for name, option in options.items():
-        entry = {"description": option.description, **option.argument()}
-        if option.options:
-            entry["suboptions"] = documented(option.options, in_environment, f"{name}_")
-        elif in_environment and (names := environment_names(parent + name, option.aliases)):
-            entry["description"] += f" Falls back to {' or '.join(f'E({one})' for one in names)}."
-        found[name] = {key: value for key, value in entry.items() if key not in ("no_log", "options")}
-    return found
 
 
 def schema() -> dict[str, Any]:

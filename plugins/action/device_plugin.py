@@ -22,10 +22,11 @@ from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._cluster.api.options import settings_from
 from ..plugin_utils._jobs.workloads import HostInput, Results, WorkloadSettings, reconcile
 from ..plugin_utils._jobs.workloads.claims import has_objects
-from ..plugin_utils._models.declarations import arguments_of
+from ..plugin_utils._models.declarations import BUNDLE, INPUT
+from ..plugin_utils._models.module_options import arguments_of
 from ..plugin_utils._models.outcome import Outcome
 
-_INPUT = arguments_of("input", "bundle")
+_INPUT = (*INPUT, *BUNDLE)
 _DECISIVE = (*_INPUT, "cluster", "kubeconfig", "host")  # these show whether a host has any work
 
 
@@ -39,7 +40,7 @@ class _Group:
 
 
 class ActionModule(OnController, Action):
-    ARGUMENTS = arguments_of("input", "bundle", "cluster", "labels", "device_plugin")
+    ARGUMENTS = arguments_of("device_plugin")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         self._specs: dict[str, _spec.Spec | KmodError] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils._ansible.action import Action
@@ -11,18 +11,13 @@ from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._images import Images
 from ..plugin_utils._jobs.apply.firmware import place_firmware
 from ..plugin_utils._jobs.apply.options import Options
-from ..plugin_utils._models.option import ArgumentSpec, from_arguments
+from ..plugin_utils._models.module_options import arguments_of
+from ..plugin_utils._models.option import from_arguments
 from ..plugin_utils._models.source import Source
 
 
 class ActionModule(Action):
-    ARGUMENTS: ClassVar[ArgumentSpec] = {
-        "name": {"type": "str", "required": True},
-        "src": {"type": "path"},
-        "firmware_path": {"type": "str", "default": Options.firmware_path},
-        "set_firmware_class_path": {"type": "bool", "default": Options.set_firmware_class_path},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    }
+    ARGUMENTS = arguments_of("firmware")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         source = None

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from ansible.utils.display import Display
 
@@ -28,19 +28,14 @@ from ..plugin_utils._jobs.accelerators import AcceleratorRequest, ClusterRun, Ho
 from ..plugin_utils._jobs.apply.link import UnreachableError
 from ..plugin_utils._jobs.workloads import WorkloadSettings
 from ..plugin_utils._models.accelerators import HostReadiness, PluginStatus
-from ..plugin_utils._models.option import ArgumentSpec
+from ..plugin_utils._models.module_options import arguments_of
 from ..plugin_utils._models.plain import plain
-from ..plugin_utils._report.accelerators import accelerator_table, host_counts, write_accelerators
-
-_PHASES = ("start", "survey", "make_way", "prepare", "deploy", "report")
+from ..plugin_utils._report.accelerators import accelerator_table, write_accelerators
+from ..plugin_utils._report.content import host_counts
 
 
 class ActionModule(AcceleratorAction):
-    ARGUMENTS: ClassVar[ArgumentSpec] = {
-        "phase": {"type": "str", "choices": list(_PHASES), "required": True},
-        "path": {"type": "path"},
-        "registered": {"type": "dict"},
-    }
+    ARGUMENTS = arguments_of("kmod_accelerators")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         phase, self._names = arguments["phase"], arguments["registered"]
@@ -75,7 +70,11 @@ class ActionModule(AcceleratorAction):
         batch, source = batch_of(self), "survey" if phase == "make_way" else "prepare"
         hosts = {name: self._registered(name, source) or HostReadiness(name, name) for name in batch}
         runs = self._runs(hosts)
-        step = ClusterRun.make_way if phase == "make_way" else partial(ClusterRun.deploy, earlier=self._earlier(batch))
+        step = (
+            ClusterRun.withdraw_plugins
+            if phase == "make_way"
+            else partial(ClusterRun.deploy, earlier=self._earlier(batch))
+        )
         with ThreadPoolExecutor(CLUSTERS_AT_ONCE) as pool:
             list(pool.map(step, runs))
         hosts |= {name: host for run in runs for name, host in run.hosts.items()}

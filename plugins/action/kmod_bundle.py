@@ -15,14 +15,11 @@ from ..plugin_utils._ansible.build import image_builder_for, targets_for
 from ..plugin_utils._ansible.bundles import work_folder
 from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.bundle.job import Gatherer, write_bundles
-from ..plugin_utils._models.declarations import arguments_of
+from ..plugin_utils._models.module_options import arguments_of
 
 
 class ActionModule(Action):
-    ARGUMENTS = arguments_of("input", "from_variables", "kernels", "selection", "images", "building", "cluster") | {
-        "phase": {"type": "str", "choices": ["gather", "write"], "required": True},
-        "dest": {"type": "path"},
-    }
+    ARGUMENTS = arguments_of("kmod_bundle")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         parts = self.play_path("bundle")

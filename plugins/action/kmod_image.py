@@ -10,11 +10,11 @@ from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.build import image_builder_for, targets_for
 from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.build.job import build_images
-from ..plugin_utils._models.declarations import arguments_of
+from ..plugin_utils._models.module_options import arguments_of
 
 
 class ActionModule(Action):
-    ARGUMENTS = arguments_of("input", "from_variables", "kernels", "selection", "images", "building", "cluster")
+    ARGUMENTS = arguments_of("kmod_image")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         spec = self.load_spec(arguments)

@@ -18,16 +18,14 @@ from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.surveys import given_kernels, labels_as_text
 from ..plugin_utils._jobs.apply.job import failure
 from ..plugin_utils._jobs.preflight import Demands, HostPreflight, Preflight
-from ..plugin_utils._models.declarations import arguments_of
+from ..plugin_utils._models.module_options import arguments_of
 from ..plugin_utils._models.outcome import Outcome
 
 _NO_KERNELS = "there are no kernels to check: give kernel_modules_kernels, a PreflightValidation or an inventory"
 
 
 class ActionModule(Action):
-    ARGUMENTS = arguments_of(
-        "input", "from_variables", "kernels", "selection", "images", "building", "cluster", "preflight"
-    )
+    ARGUMENTS = arguments_of("kmod_preflight")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         spec, kernels = self.load_spec(arguments), given_kernels(arguments["kernels"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from ansible.utils.display import Display
 
@@ -17,13 +17,13 @@ from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.apply.job import failure
 from ..plugin_utils._jobs.merged_report import Account
 from ..plugin_utils._jobs.preflight import HostPreflight, merged
-from ..plugin_utils._models.option import ArgumentSpec
+from ..plugin_utils._models.module_options import arguments_of
 from ..plugin_utils._models.outcome import Outcome
 from ..plugin_utils._models.plain import plain
 
 
 class ActionModule(OnController, Action):
-    ARGUMENTS: ClassVar[ArgumentSpec] = {"path": {"type": "path"}, "registered": {"type": "dict"}}
+    ARGUMENTS = arguments_of("kmod_preflight_report")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         results = list(self._results(arguments["registered"]))

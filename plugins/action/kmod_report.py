@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
@@ -16,19 +16,14 @@ from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._ansible.summary import close_run
 from ..plugin_utils._jobs.apply.link import UnreachableError
 from ..plugin_utils._jobs.rollout.host_table import all_entries
-from ..plugin_utils._jobs.workloads import Trouble, with_trouble
-from ..plugin_utils._models.option import ArgumentSpec
+from ..plugin_utils._jobs.workloads import HostProblems, with_problems
+from ..plugin_utils._models.module_options import arguments_of
 from ..plugin_utils._models.outcome import DriverOutcome, Outcome, after_labelling, also_failed
 from ..plugin_utils._models.plain import plain
 
 
 class ActionModule(OnController, Action):
-    ARGUMENTS: ClassVar[ArgumentSpec] = {
-        "path": {"type": "path"},
-        "job": {"type": "str", "default": "apply"},
-        "registered": {"type": "dict"},
-        "check_path_only": {"type": "bool", "default": False},
-    }
+    ARGUMENTS = arguments_of("kmod_report")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         path = self.destination(arguments["path"])
@@ -66,7 +61,7 @@ class ActionModule(OnController, Action):
         for synced in plain(results.get("node_sync", {}).get("nodes", ())):
             outcome = after_labelling(outcome, synced["node_name"], synced["error"])
         if trouble := results["device_plugin"].get("hosts", {}).get(host):
-            outcome = with_trouble(outcome, decode(Trouble, plain(trouble)))
+            outcome = with_problems(outcome, decode(HostProblems, plain(trouble)))
         if not dropout:
             return outcome
         outcome = also_failed(outcome, str(dropout))

@@ -26,8 +26,9 @@ from ..plugin_utils._jobs.apply.options import Options
 from ..plugin_utils._jobs.build import BuildSettings, listed_targets
 from ..plugin_utils._jobs.build.signing import Keys
 from ..plugin_utils._jobs.preflight.validation import Validator
-from ..plugin_utils._models.declarations import BUNDLE, arguments_of
-from ..plugin_utils._models.option import from_arguments
+from ..plugin_utils._models.declarations import BUNDLE, FROM_VARIABLES, KERNELS
+from ..plugin_utils._models.module_options import arguments_of
+from ..plugin_utils._models.option import argument_spec, from_arguments
 from ..plugin_utils._spec.accelerators import Wanted
 from ..plugin_utils._spec.schema.problems import Findings
 from . import kmod_rollout
@@ -35,13 +36,11 @@ from . import kmod_rollout
 # Their variables often look a secret up elsewhere, so they are not evaluated.
 _SIGNING = ("signing_key", "signing_cert", "signing_passphrase")
 _PREFIX = {"from_variables": "kernel_modules"}
-_RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | arguments_of("kernels")
+_RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | argument_spec(KERNELS)
 
 
 class ActionModule(OnController, AcceleratorAction):
-    ARGUMENTS = arguments_of("input", "bundle", "from_variables", "cluster") | {
-        "accelerators": {"type": "raw"},
-    }
+    ARGUMENTS = arguments_of("kmod_validate") | {"accelerators": {"type": "raw"}}
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         given = {"manifests": arguments["manifests"], "list": arguments["accelerators"]}
@@ -103,7 +102,7 @@ class ActionModule(OnController, AcceleratorAction):
         for name, option in _RUN_OPTIONS.items():
             if name in self.ARGUMENTS or name in (*_SIGNING, "phase", "from_variables") or name.startswith("hub_"):
                 continue
-            options[name], known = option.get("default"), {name: option, **arguments_of("from_variables")}
+            options[name], known = option.get("default"), {name: option, **argument_spec(FROM_VARIABLES)}
             try:
                 with_variables(_PREFIX, known, self.variables, self.templar)
             except KmodError:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.registered import HostResults
 from ..plugin_utils._ansible.results import as_failure
-from ..plugin_utils._models.option import ArgumentSpec
+from ..plugin_utils._models.module_options import arguments_of
 
 
 class ActionModule(OnController, Action):
-    ARGUMENTS: ClassVar[ArgumentSpec] = {
-        "errors": {"type": "list", "elements": "str", "default": []},
-        "unreachable": {"type": "bool", "default": False},
-        "job": {"type": "str"},
-        "registered": {"type": "dict"},
-    }
+    ARGUMENTS = arguments_of("kmod_verdict")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         errors, unreachable = arguments["errors"], arguments["unreachable"]

@@ -9,14 +9,11 @@ from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._cluster.api.names import is_subdomain
 from ..plugin_utils._cluster.module.guard import Guard
-from ..plugin_utils._models.declarations import arguments_of
+from ..plugin_utils._models.module_options import arguments_of
 
 
 class ActionModule(OnController, Action):
-    ARGUMENTS = arguments_of("cluster") | {
-        "namespace": {"type": "str", "required": True},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    }
+    ARGUMENTS = arguments_of("namespace_guard")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         namespace = arguments["namespace"]

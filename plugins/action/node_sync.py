@@ -9,11 +9,11 @@ from ..plugin_utils import _cluster
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.results import as_failures
-from ..plugin_utils._models.declarations import arguments_of
+from ..plugin_utils._models.module_options import arguments_of
 
 
 class ActionModule(OnController, Action):
-    ARGUMENTS = arguments_of("from_variables", "cluster", "labels") | {
+    ARGUMENTS = arguments_of("node_sync") | {
         "nodes": {"type": "raw", "required": True},
         "fail_on_error": {"type": "bool", "default": True},
     }

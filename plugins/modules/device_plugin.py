@@ -13,10 +13,6 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.options.input
-  - baremetal.kmod.options.bundle
-  - baremetal.kmod.options.cluster
-  - baremetal.kmod.options.labels
   - baremetal.kmod.options.device_plugin
 attributes:
   check_mode:

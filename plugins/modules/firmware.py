@@ -14,27 +14,7 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-options:
-  name:
-    description: Names this set of files. A later task with the same name replaces the whole set.
-    type: str
-    required: true
-  src:
-    description: A folder or tarball on the controller, laid out like C(/lib/firmware). Needed unless O(state=absent).
-    type: path
-  firmware_path:
-    description: Where the files go. If it is read-only, they go to C(/var/lib/baremetal-kmod-firmware).
-    type: str
-    default: /lib/firmware
-  set_firmware_class_path:
-    description: Make the kernel look in O(firmware_path) first, now and at boot.
-    type: bool
-    default: false
-  state:
-    description: Whether the files are there.
-    type: str
-    choices: [present, absent]
-    default: present
+  - baremetal.kmod.options.firmware
 """
 
 EXAMPLES = r"""

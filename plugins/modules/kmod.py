@@ -15,16 +15,7 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.options.input
-  - baremetal.kmod.options.bundle
-  - baremetal.kmod.options.from_variables
-  - baremetal.kmod.options.selection
-  - baremetal.kmod.options.drivers
-  - baremetal.kmod.options.images
-  - baremetal.kmod.options.building
-  - baremetal.kmod.options.cluster
-  - baremetal.kmod.options.labels
-  - baremetal.kmod.options.agent
+  - baremetal.kmod.options.kmod
 attributes:
   check_mode:
     description: Fetches images, plans, and has the node check the plan. The node is not written to.

@@ -8,20 +8,9 @@ short_description: One phase of the accelerators role (internal)
 description:
   - It reads the role's variables, and what the role registered of the phase before. Use the role instead.
 author: baremetal.kmod contributors (!UNKNOWN)
-options:
-  phase:
-    description: V(survey) and V(prepare) run on each host, and the others once for a batch.
-    type: str
-    required: true
-    choices: [start, survey, make_way, prepare, deploy, report]
-  path:
-    description: For V(start) and V(report), a C(.json) or C(.html) file on the controller.
-    type: path
-  registered:
-    description: The names of the variables in which the role registers its tasks' results.
-    type: dict
 extends_documentation_fragment:
   - baremetal.kmod.attributes
+  - baremetal.kmod.options.kmod_accelerators
 attributes:
   check_mode:
     description: Nodes and the API server check each change, and none is made.

@@ -10,22 +10,7 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.options.input
-  - baremetal.kmod.options.from_variables
-  - baremetal.kmod.options.kernels
-  - baremetal.kmod.options.selection
-  - baremetal.kmod.options.images
-  - baremetal.kmod.options.building
-  - baremetal.kmod.options.cluster
-options:
-  phase:
-    description: V(gather) on every host, and then V(write) once.
-    type: str
-    choices: [gather, write]
-    required: true
-  dest:
-    description: The archive on the controller that this host's drivers go to. For V(gather).
-    type: path
+  - baremetal.kmod.options.kmod_bundle
 attributes:
   check_mode:
     description: Fetches the images that exist, and tells whether the archive would change. Builds and writes nothing.

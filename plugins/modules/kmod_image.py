@@ -11,13 +11,7 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.options.input
-  - baremetal.kmod.options.from_variables
-  - baremetal.kmod.options.kernels
-  - baremetal.kmod.options.selection
-  - baremetal.kmod.options.images
-  - baremetal.kmod.options.building
-  - baremetal.kmod.options.cluster
+  - baremetal.kmod.options.kmod_image
 attributes:
   check_mode:
     description: Asks the registry and reads the inputs, but builds, signs and pushes nothing.

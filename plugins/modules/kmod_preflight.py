@@ -9,14 +9,7 @@ description:
   - Not for playbooks. Its options and results may change in any release. Run the playbook C(preflight) instead.
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
-  - baremetal.kmod.options.input
-  - baremetal.kmod.options.from_variables
-  - baremetal.kmod.options.kernels
-  - baremetal.kmod.options.selection
-  - baremetal.kmod.options.images
-  - baremetal.kmod.options.building
-  - baremetal.kmod.options.cluster
-  - baremetal.kmod.options.preflight
+  - baremetal.kmod.options.kmod_preflight
 """
 
 EXAMPLES = r"""

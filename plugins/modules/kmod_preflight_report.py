@@ -8,13 +8,8 @@ short_description: Internal. Shows a preflight's matrix and writes its report
 description:
   - Not for playbooks. Its options and results may change in any release. Set C(kernel_modules_report) instead.
 author: baremetal.kmod contributors (!UNKNOWN)
-options:
-  path:
-    description: The report's file.
-    type: path
-  registered:
-    description: The name of the variable in which the playbook registers each host's result.
-    type: dict
+extends_documentation_fragment:
+  - baremetal.kmod.options.kmod_preflight_report
 """
 
 EXAMPLES = r"""

@@ -8,21 +8,8 @@ short_description: Internal. Shows the kernel_modules role's table and writes it
 description:
   - Not for playbooks. Its options and results may change in any release. Set C(kernel_modules_report) instead.
 author: baremetal.kmod contributors (!UNKNOWN)
-options:
-  path:
-    description: The report's file.
-    type: path
-  job:
-    description: The job's name, for the report.
-    type: str
-    default: apply
-  check_path_only:
-    description: Only refuse a path that could not be written.
-    type: bool
-    default: false
-  registered:
-    description: The names of the variables in which the role registers its tasks' results.
-    type: dict
+extends_documentation_fragment:
+  - baremetal.kmod.options.kmod_report
 """
 
 EXAMPLES = r"""

@@ -9,16 +9,7 @@ description:
   - Not for playbooks. Its options and results may change in any release.
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
-  - baremetal.kmod.options.input
-  - baremetal.kmod.options.bundle
-  - baremetal.kmod.options.from_variables
-  - baremetal.kmod.options.selection
-  - baremetal.kmod.options.drivers
-  - baremetal.kmod.options.images
-  - baremetal.kmod.options.building
-  - baremetal.kmod.options.cluster
-  - baremetal.kmod.options.labels
-  - baremetal.kmod.options.agent
+  - baremetal.kmod.options.kmod
 options:
   phase:
     description: The phase.

@@ -19,10 +19,7 @@ options:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes.reads
-  - baremetal.kmod.options.input
-  - baremetal.kmod.options.bundle
-  - baremetal.kmod.options.from_variables
-  - baremetal.kmod.options.cluster
+  - baremetal.kmod.options.kmod_validate
 """
 
 EXAMPLES = r"""

@@ -8,22 +8,8 @@ short_description: Internal. Fails a host at the end of the kernel_modules role
 description:
   - Not for playbooks. Its options and results may change in any release.
 author: baremetal.kmod contributors (!UNKNOWN)
-options:
-  errors:
-    description: What went wrong. Empty strings do not count.
-    type: list
-    elements: str
-    default: []
-  unreachable:
-    description: Whether the host counts as unreachable rather than failed.
-    type: bool
-    default: false
-  job:
-    description: A job of the kernel_modules role, whose registered results then stand for the other options.
-    type: str
-  registered:
-    description: The names of the variables in which the role registers its tasks' results.
-    type: dict
+extends_documentation_fragment:
+  - baremetal.kmod.options.kmod_verdict
 """
 
 EXAMPLES = r"""

@@ -13,22 +13,12 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.options.cluster
+  - baremetal.kmod.options.namespace_guard
 attributes:
   check_mode:
     description: Tells what would change.
   diff_mode:
     description: Lists the changes.
-options:
-  namespace:
-    description: The namespace's name.
-    type: str
-    required: true
-  state:
-    description: V(absent) takes the label off, or warns if the namespace still holds a Module. The policy stays.
-    type: str
-    choices: [present, absent]
-    default: present
 """
 
 EXAMPLES = r"""

@@ -13,9 +13,7 @@ description:
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes
-  - baremetal.kmod.options.from_variables
-  - baremetal.kmod.options.cluster
-  - baremetal.kmod.options.labels
+  - baremetal.kmod.options.node_sync
 attributes:
   check_mode:
     description: Reads the Nodes and tells what would change.

@@ -14,7 +14,7 @@ from .. import _cluster, _report, _spec
 from .._jobs.apply.job import failure
 from .._jobs.apply.node_agent import requested_agent
 from .._jobs.apply.options import Options
-from .._models.declarations import arguments_of
+from .._models.module_options import arguments_of
 from .._models.option import from_arguments
 from .._models.outcome import Outcome
 from .action import Action
@@ -25,9 +25,7 @@ from .surveys import labels_as_text
 
 
 class DriverAction(Action):
-    ARGUMENTS = arguments_of(
-        "input", "bundle", "from_variables", "selection", "drivers", "images", "building", "cluster", "labels", "agent"
-    )
+    ARGUMENTS = arguments_of("kmod")
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         check_role_variables(self)

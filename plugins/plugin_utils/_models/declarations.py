@@ -6,11 +6,12 @@ as `kmod_images_builder`. If `kernel_modules` is one of the roles, its variable 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils._kernel.node import DEFAULT_TIMEOUT
 from ...module_utils._store.model import DEFAULT_FIRMWARE_FOLDER
-from .option import ArgumentSpec, Option, Role, argument_spec, group
+from .option import Declaration, Role, group
 
 _MAIN: tuple[Role, ...] = ("kernel_modules",)
 _IMAGES: tuple[Role, ...] = ("kmod_images",)
@@ -21,7 +22,7 @@ ROLES = _MAIN + _IMAGES + _PLUGINS + _ACCELERATORS
 INPUT = group(
     _MAIN + _IMAGES + _PLUGINS,
     "input.md",
-    manifests=Option(
+    manifests=Declaration(
         "raw",
         "Files or folders of KMM manifests on the controller, as one path or a list. A relative path is looked for "
         "beside the playbook, then in the working directory. C(cluster://), C(cluster://NAMESPACE) and "
@@ -29,18 +30,18 @@ INPUT = group(
         roles=ROLES,
         role_default=[],
     ),
-    drivers=Option(
+    drivers=Declaration(
         "raw", "Drivers in the native form, which C(docs/input.md) describes.", variable="list", role_default=[]
     ),
-    overrides=Option(
+    overrides=Declaration(
         "raw", "Native-only settings for KMM Modules, such as C(health_check), by Module name.", role_default={}
     ),
-    cluster_name=Option(
+    cluster_name=Declaration(
         "raw",
         "The name of the host's cluster. Without one, no C(ManagedClusterModule) selects the host.",
         page="hub.md",
     ),
-    cluster_labels=Option(
+    cluster_labels=Declaration(
         "raw",
         "The labels of the host's cluster, which a C(ManagedClusterModule) selects by.",
         page="hub.md",
@@ -51,17 +52,17 @@ INPUT = group(
 BUNDLE = group(
     _MAIN + _PLUGINS,
     "air-gapped.md",
-    bundle=Option(
+    bundle=Declaration(
         "path",
         "An archive on the controller that the playbook C(bundle) wrote. Its drivers need no registry. They replace "
         "drivers of the same name in O(manifests) and O(drivers), and O(overrides) applies to them.",
     ),
-    bundle_sha256=Option("str", "The SHA-256 that the whole bundle must have."),
+    bundle_sha256=Declaration("str", "The SHA-256 that the whole bundle must have."),
 )
 
 FROM_VARIABLES = group(
     (),
-    from_variables=Option(
+    from_variables=Declaration(
         "str",
         "A prefix, such as V(kernel_modules). An option that the task does not give is then read from the variable "
         "C(PREFIX_OPTION), and C(drivers) from C(PREFIX_list). Of the cluster's options, only O(cluster), "
@@ -71,16 +72,16 @@ FROM_VARIABLES = group(
 
 SELECTION = group(
     _MAIN + _IMAGES,
-    unmapped=Option(
+    unmapped=Declaration(
         "str", "What to do about a driver with no mapping for a running or listed kernel.", "fail", ("fail", "skip")
     ),
-    node_name=Option(
+    node_name=Declaration(
         "str",
         "The host's Node in the cluster. By default it is the host's name in the inventory.",
         roles=ROLES,
         role_default="{{ inventory_hostname }}",
     ),
-    node_labels=Option(
+    node_labels=Declaration(
         "dict",
         "Labels for selectors to match when no cluster is used, besides those derived from the machine.",
         roles=_MAIN + _IMAGES + _ACCELERATORS,
@@ -90,13 +91,13 @@ SELECTION = group(
 IMAGES = group(
     _MAIN + _IMAGES,
     "images.md",
-    cache_dir=Option("path", "The controller's image cache. By default it is in the user's cache folder."),
-    registry_auth_file=Option("path", "A Docker C(config.json) or containers C(auth.json) on the controller."),
-    registry_ca_file=Option("path", "The certificate of a private authority that registries are trusted under."),
-    signature_policy=Option(
+    cache_dir=Declaration("path", "The controller's image cache. By default it is in the user's cache folder."),
+    registry_auth_file=Declaration("path", "A Docker C(config.json) or containers C(auth.json) on the controller."),
+    registry_ca_file=Declaration("path", "The certificate of a private authority that registries are trusted under."),
+    signature_policy=Declaration(
         "path", "A containers C(policy.json) that images must satisfy, even those that the cache or a node holds."
     ),
-    refresh=Option(
+    refresh=Declaration(
         "bool",
         "Ask the registry again about every tag, whatever the pull policy, and about images that were missing. Image "
         "building and preflight always ask.",
@@ -108,32 +109,32 @@ IMAGES = group(
 BUILDING = group(
     _MAIN + _IMAGES,
     "build.md",
-    builder=Option(
+    builder=Declaration(
         "str",
         "Where images are built. It is V(controller), V(cluster) for a Job, or a host of the inventory.",
         "controller",
     ),
-    builder_image=Option("str", "The image that such a Job runs. It needs buildah, sh, cat, tar and gzip."),
-    build_keep=Option(
+    builder_image=Declaration("str", "The image that such a Job runs. It needs buildah, sh, cat, tar and gzip."),
+    build_keep=Declaration(
         "int", "Seconds for which a Job that succeeded is kept. A failed Job stays until it is tried again.", 0
     ),
-    build_timeout=Option("int", "Seconds after which the building of an image is stopped.", 3600),
-    signing_key=Option(
+    build_timeout=Declaration("int", "Seconds after which the building of an image is stopped.", 3600),
+    signing_key=Declaration(
         "str", "The key for any C(sign) that names none, as a file, PEM text or a PKCS#11 URI.", no_log=True
     ),
-    signing_cert=Option("str", "The certificate for any C(sign) that names none, as a file or PEM text."),
-    signing_passphrase=Option("str", "The key's passphrase, or the token's PIN.", no_log=True),
-    managed=Option("bool", "Never build, sign or read a key. A missing image is an error.", False),
-    hub_kubeconfig=Option(
+    signing_cert=Declaration("str", "The certificate for any C(sign) that names none, as a file or PEM text."),
+    signing_passphrase=Declaration("str", "The key's passphrase, or the token's PIN.", no_log=True),
+    managed=Declaration("bool", "Never build, sign or read a key. A missing image is an error.", False),
+    hub_kubeconfig=Declaration(
         "raw", "The cluster that holds a C(ManagedClusterModule)'s ConfigMaps, Secrets and Jobs.", page="hub.md"
     ),
-    hub_context=Option("str", "The context in O(hub_kubeconfig).", page="hub.md"),
+    hub_context=Declaration("str", "The context in O(hub_kubeconfig).", page="hub.md"),
 )
 
 KERNELS = group(
     _MAIN + _IMAGES,
     "build.md",
-    kernels=Option(
+    kernels=Declaration(
         "raw",
         "Kernel releases, or dicts of C(kernel) and C(architecture). With them no host is contacted.",
         role_default=[],
@@ -144,14 +145,14 @@ KERNELS = group(
 PREFLIGHT = group(
     _MAIN,
     "preflight.md",
-    preflight_push=Option("bool", "Whether preflight pushes an image that it built.", False, playbooks_only=True),
-    preflight_signed=Option("bool", "Whether preflight requires signed modules.", False, playbooks_only=True),
+    preflight_push=Declaration("bool", "Whether preflight pushes an image that it built.", False, playbooks_only=True),
+    preflight_signed=Declaration("bool", "Whether preflight requires signed modules.", False, playbooks_only=True),
 )
 
 LABELS = group(
     _MAIN + _PLUGINS + _ACCELERATORS,
     "kubernetes.md",
-    label_prefix=Option(
+    label_prefix=Declaration(
         "str",
         "The prefix of the Node and Pod labels. Change it where KMM runs too, since KMM strips labels that it did "
         "not set.",
@@ -161,7 +162,7 @@ LABELS = group(
 
 DRIVERS = group(
     _MAIN,
-    state=Option(
+    state=Declaration(
         "str",
         "V(present) gives each driver its own C(state). V(absent) removes them all, and V(previous) goes back to the "
         "build that ran before the last change. Neither needs a registry. V(query) changes nothing, and reports a "
@@ -170,21 +171,21 @@ DRIVERS = group(
         ("present", "absent", "previous", "query"),
         roles=(),
     ),
-    prune=Option(
+    prune=Declaration(
         "bool",
         "Also remove what is not in the input or no longer selects the host. In a removal with no input, that is "
         "everything.",
         False,
         roles=_MAIN + _ACCELERATORS,
     ),
-    paused=Option(
+    paused=Declaration(
         "bool",
         "Leave the host as it is, and report it as paused.",
         False,
         roles=_MAIN + _ACCELERATORS,
         page="rollout.md",
     ),
-    pull=Option(
+    pull=Declaration(
         "str",
         "Who fetches images, for drivers that do not say so themselves. With V(node), the node's containerd, podman "
         "or buildah does, with its own mirrors and logins.",
@@ -192,7 +193,7 @@ DRIVERS = group(
         ("controller", "node"),
         page="air-gapped.md",
     ),
-    activate=Option(
+    activate=Declaration(
         "str",
         "How a change that unloads a module takes effect, for drivers that do not say so themselves. V(live) refuses "
         "to unload what carries the SSH connection, the default route or the root disk. V(detached) swaps apart from "
@@ -202,36 +203,40 @@ DRIVERS = group(
         ("live", "detached", "reboot"),
         page="safety.md#drivers-in-use",
     ),
-    reboot=Option("bool", "Allow one reboot for a change that is staged for the next boot.", False),
-    reboot_timeout=Option("int", "Seconds to wait for the node after a reboot.", 600),
-    reconnect_timeout=Option("int", "Seconds after a detached swap within which the controller must be back.", 120),
-    timeout=Option(
+    reboot=Declaration("bool", "Allow one reboot for a change that is staged for the next boot.", False),
+    reboot_timeout=Declaration("int", "Seconds to wait for the node after a reboot.", 600),
+    reconnect_timeout=Declaration(
+        "int", "Seconds after a detached swap within which the controller must be back.", 120
+    ),
+    timeout=Declaration(
         "int",
         f"Seconds after which a load or unload counts as hung. At boot it is always {DEFAULT_TIMEOUT}.",
         DEFAULT_TIMEOUT,
     ),
-    plugin_timeout=Option(
+    plugin_timeout=Declaration(
         "int", "Seconds to wait for a device plugin's Pod to go before its driver is unloaded.", 120, page="rollout.md"
     ),
-    retry_failed=Option(
+    retry_failed=Declaration(
         "bool",
         "Try a build again although it failed, or brought the node down, at a boot.",
         False,
         page="safety.md#boot",
     ),
-    firmware_path=Option(
+    firmware_path=Declaration(
         "str",
         "Where firmware goes. If it is read-only, firmware goes to C(/var/lib/baremetal-kmod-firmware).",
         DEFAULT_FIRMWARE_FOLDER,
     ),
-    set_firmware_class_path=Option("bool", "Make the kernel look in O(firmware_path) first, now and at boot.", False),
-    metrics_dir=Option(
+    set_firmware_class_path=Declaration(
+        "bool", "Make the kernel look in O(firmware_path) first, now and at boot.", False
+    ),
+    metrics_dir=Declaration(
         "str",
         "The folder of node_exporter's textfile collector, in which the node keeps Prometheus metrics. A blank "
         "leaves each node as it is, and V(absent) turns metrics off.",
         page="metrics.md",
     ),
-    fail_on_error=Option(
+    fail_on_error=Declaration(
         "bool",
         "If V(false), a failed or unreachable host goes on, so that its labels can follow. See C(error).",
         True,
@@ -242,73 +247,77 @@ DRIVERS = group(
 AGENT = group(
     _MAIN,
     "node-agent.md",
-    agent=Option(
+    agent=Declaration(
         "str",
         "Whether a timer looks after the node between runs. V(keep) leaves each node as it is.",
         "keep",
         ("keep", "present", "absent"),
     ),
-    agent_repair=Option("bool", "Whether the agent repairs drift. It never unloads a module that is in use.", True),
-    agent_labels=Option("bool", "Whether the agent corrects its Node's ready labels, as the kubelet.", True),
-    agent_interval=Option("int", "Seconds between the agent's runs, from 10 to 86400.", 300),
-    agent_kubeconfig=Option("str", "The kubelet's kubeconfig on the node. By default that of kubeadm, k3s or RKE2."),
+    agent_repair=Declaration(
+        "bool", "Whether the agent repairs drift. It never unloads a module that is in use.", True
+    ),
+    agent_labels=Declaration("bool", "Whether the agent corrects its Node's ready labels, as the kubelet.", True),
+    agent_interval=Declaration("int", "Seconds between the agent's runs, from 10 to 86400.", 300),
+    agent_kubeconfig=Declaration(
+        "str", "The kubelet's kubeconfig on the node. By default that of kubeadm, k3s or RKE2."
+    ),
 )
 
 # The options without roles have the names that kubernetes.core gives them. The docs add each one's K8S_AUTH_* variable.
 CLUSTER = group(
     (),
     "kubernetes.md",
-    cluster=Option(
+    cluster=Declaration(
         "bool",
         "Whether to use a Kubernetes cluster. If unset, one is used when O(kubeconfig) or O(host) is given, or when "
         "a C(K8S_AUTH_*) variable names a kubeconfig, a context, a host or a credential. V(true) with none of those "
         "tries E(KUBECONFIG), then the Pod's service account, then C(~/.kube/config). V(false) uses no cluster.",
         roles=ROLES,
     ),
-    api_timeout=Option(
+    api_timeout=Declaration(
         "float",
         "Seconds for which a request is retried after a conflict, throttling, a server error or no answer.",
         30,
         roles=ROLES,
     ),
-    kubeconfig=Option(
+    kubeconfig=Declaration(
         "raw",
         "A kubeconfig's path on the controller, or its content as a dict. A relative path is looked for beside the "
         "playbook, then in the working directory.",
         roles=ROLES,
     ),
-    context=Option("str", "The kubeconfig's context, if not its current one.", roles=ROLES),
-    host=Option("str", "The API server's URL."),
-    api_key=Option("str", "A bearer token. It replaces the kubeconfig's or the Pod's identity.", no_log=True),
-    username=Option("str", "A user for HTTP basic authentication."),
-    password=Option("str", "That user's password.", no_log=True),
-    validate_certs=Option(
+    context=Declaration("str", "The kubeconfig's context, if not its current one.", roles=ROLES),
+    host=Declaration("str", "The API server's URL."),
+    api_key=Declaration("str", "A bearer token. It replaces the kubeconfig's or the Pod's identity.", no_log=True),
+    username=Declaration("str", "A user for HTTP basic authentication."),
+    password=Declaration("str", "That user's password.", no_log=True),
+    validate_certs=Declaration(
         "bool",
         "Whether to verify the API server's certificate. It is verified unless this or the kubeconfig says otherwise.",
         aliases=("verify_ssl",),
     ),
-    ca_cert=Option("path", "A PEM file of the CAs to trust.", aliases=("ssl_ca_cert",)),
-    client_cert=Option("path", "A PEM client certificate.", aliases=("cert_file",)),
-    client_key=Option("path", "That certificate's unencrypted PEM key.", aliases=("key_file",), no_log=False),
-    proxy=Option("str", "The URL of a proxy that leads to the API server."),
-    no_proxy=Option("str", "Hosts, domains and networks to reach directly, with commas between."),
-    proxy_headers=Option(
+    ca_cert=Declaration("path", "A PEM file of the CAs to trust.", aliases=("ssl_ca_cert",)),
+    client_cert=Declaration("path", "A PEM client certificate.", aliases=("cert_file",)),
+    client_key=Declaration("path", "That certificate's unencrypted PEM key.", aliases=("key_file",), no_log=False),
+    proxy=Declaration("str", "The URL of a proxy that leads to the API server."),
+    no_proxy=Declaration("str", "Hosts, domains and networks to reach directly, with commas between."),
+    proxy_headers=Declaration(
         "dict",
         "What to send to the proxy.",
         options={
-            "proxy_basic_auth": Option("str", "C(user:password) for the Proxy-Authorization header.", no_log=True),
-            "basic_auth": Option("str", "C(user:password) for the Authorization header.", no_log=True),
-            "user_agent": Option("str", "The User-Agent header."),
+            "proxy_basic_auth": Declaration("str", "C(user:password) for the Proxy-Authorization header.", no_log=True),
+            "basic_auth": Declaration("str", "C(user:password) for the Authorization header.", no_log=True),
+            "user_agent": Declaration("str", "The User-Agent header."),
         },
     ),
-    persist_config=Option("bool", "Whether a renewed token is saved to the kubeconfig's file."),
-    impersonate_user=Option("str", "A user to act as."),
-    impersonate_groups=Option("list", "That user's groups. In the environment, put commas between them."),
+    persist_config=Declaration("bool", "Whether a renewed token is saved to the kubeconfig's file."),
+    impersonate_user=Declaration("str", "A user to act as."),
+    impersonate_groups=Declaration("list", "That user's groups. In the environment, put commas between them."),
 )
 
 DEVICE_PLUGIN = group(
     (),
-    state=Option(
+    state=Declaration(
         "str",
         "V(absent) deletes what no other Node needs. A host with no Node deletes nothing; see O(all_nodes). "
         "V(previous) only makes sure that the version which now runs has a DaemonSet. V(query) reports plugins that "
@@ -316,40 +325,44 @@ DEVICE_PLUGIN = group(
         "present",
         ("present", "absent", "previous", "query"),
     ),
-    nodes=Option("raw", "What M(baremetal.kmod.kmod) returned as C(node), or a list of those. The record counts them."),
-    node_name=Option("str", "Without O(nodes), the Node whose plugin is awaited. By default the host's name."),
-    all_nodes=Option("bool", "Delete an absent driver's objects even if Nodes outside the play need them.", False),
-    timeout=Option(
+    nodes=Declaration(
+        "raw", "What M(baremetal.kmod.kmod) returned as C(node), or a list of those. The record counts them."
+    ),
+    node_name=Declaration("str", "Without O(nodes), the Node whose plugin is awaited. By default the host's name."),
+    all_nodes=Declaration("bool", "Delete an absent driver's objects even if Nodes outside the play need them.", False),
+    timeout=Declaration(
         "int",
         "Seconds to wait for one more plugin Pod to become ready. With V(0), no Pod is awaited or judged.",
         120,
         roles=_PLUGINS,
     ),
-    prune=Option("bool", "Whether to delete a Module's objects once no Node needs them.", True),
-    record=Option(
+    prune=Declaration("bool", "Whether to delete a Module's objects once no Node needs them.", True),
+    record=Declaration(
         "bool",
         "Whether a driver with no plugin and no companions gets a record, and its namespace a guard. A record that "
         "exists is kept current either way.",
         True,
         roles=_PLUGINS,
     ),
-    guard_namespace=Option(
+    guard_namespace=Declaration(
         "bool", "Whether to deny the deletion of a namespace while it holds a Module.", True, roles=_PLUGINS
     ),
-    correct=Option("bool", "With O(state=query), also correct the plugin's Node labels and the record.", False),
-    per_host=Option(
+    correct=Declaration("bool", "With O(state=query), also correct the plugin's Node labels and the record.", False),
+    per_host=Declaration(
         "str",
         "For a task with C(run_once), the name of a variable that holds this action's options as a dict. It is "
         "evaluated for each host of the batch, and hosts that share a cluster are handled together. Of the task's "
         "own options only O(fail_on_error) and O(registered) are then used.",
     ),
-    registered=Option(
+    registered=Declaration(
         "str",
         "The variable in which each host has registered the result of M(baremetal.kmod.kmod). Under C(serial), it "
         "shows which Nodes an earlier batch has handled.",
         "kernel_modules_result",
     ),
-    fail_on_error=Option("bool", "Whether the task fails if any host had an error. If V(false), see RV(hosts).", True),
+    fail_on_error=Declaration(
+        "bool", "Whether the task fails if any host had an error. If V(false), see RV(hosts).", True
+    ),
 )
 
 # No module documents the groups from here on as its options.
@@ -357,93 +370,101 @@ DEVICE_PLUGIN = group(
 ROLLOUT = group(
     _MAIN,
     "rollout.md",
-    rollout_canaries=Option("int", "How many nodes take each driver's change alone, before any other.", 1),
-    rollout_max_unavailable=Option(
+    rollout_canaries=Declaration("int", "How many nodes take each driver's change alone, before any other.", 1),
+    rollout_max_unavailable=Declaration(
         "raw", "How many nodes may be unavailable at once for any reason, as a number or a percentage.", 1
     ),
-    rollout_max_failures=Option(
+    rollout_max_failures=Declaration(
         "raw", "How many nodes may fail before the rollout stops, as a number or a percentage.", 0
     ),
-    rollout_roll_back=Option("bool", "When the rollout stops, return the changed nodes to what they ran.", False),
-    rollout_strategy=Option(
+    rollout_roll_back=Declaration("bool", "When the rollout stops, return the changed nodes to what they ran.", False),
+    rollout_strategy=Declaration(
         "str", "V(recreate) drains each node and reboots it into the new driver.", "in_place", ("in_place", "recreate")
     ),
-    rollout_evict=Option(
+    rollout_evict=Declaration(
         "str",
         "Which Pods are evicted. V(users) are those that use the driver's resources or select its labels.",
         "users",
         ("users", "all", "none"),
     ),
-    rollout_cordon=Option(
+    rollout_cordon=Declaration(
         "str", "How a Node is closed to new Pods during its turn.", "cordon", ("cordon", "taint", "none")
     ),
-    rollout_drain_timeout=Option("int", "Seconds within which the evicted Pods must be gone.", 300),
-    rollout_ready_timeout=Option("int", "Seconds to wait for a Node to be ready and its devices allocatable.", 300),
-    rollout_resources=Option("dict", "The extended resources that each driver's plugin offers, by driver name."),
+    rollout_drain_timeout=Declaration("int", "Seconds within which the evicted Pods must be gone.", 300),
+    rollout_ready_timeout=Declaration(
+        "int", "Seconds to wait for a Node to be ready and its devices allocatable.", 300
+    ),
+    rollout_resources=Declaration("dict", "The extended resources that each driver's plugin offers, by driver name."),
 )
 
 SLICES = group(
     _MAIN,
     "rollout.md#slices-and-concurrent-jobs",
-    slice_of=Option(
+    slice_of=Declaration(
         "str",
         "A name that all slices of one run share. AWX's slices need no name. V(none) means that a job is no slice.",
     ),
-    lease_namespace=Option("str", "The namespace of the Leases that concurrent runs share.", "default"),
-    lease_duration=Option("int", "Seconds without a renewal after which other runs take over, from 5 to 3600.", 60),
+    lease_namespace=Declaration("str", "The namespace of the Leases that concurrent runs share.", "default"),
+    lease_duration=Declaration(
+        "int", "Seconds without a renewal after which other runs take over, from 5 to 3600.", 60
+    ),
 )
 
 ACCELERATORS = group(
     _ACCELERATORS,
-    list=Option(
+    list=Declaration(
         "raw",
         "Native entries, or V(auto) for whatever is found. It defaults to C(kernel_modules_accelerators).",
         role_default="{{ kernel_modules_accelerators | default([]) }}",
     ),
-    state=Option(
+    state=Declaration(
         "str",
         "V(absent) removes the plugins of the input, their preparation and their labels.",
         "present",
         ("present", "absent"),
         role_default="{{ kernel_modules_state | default('present', true) | replace('previous', 'present') }}",
     ),
-    namespace=Option("str", "Where plugins and webhooks run. It must exist, and admit host paths.", "kube-system"),
-    release=Option("str", "The release of Intel's images, if not 0.36.0. An older one in a resource is raised to it."),
-    registry=Option("str", "What replaces C(intel) in the images' names, such as C(registry.example.com/intel)."),
-    pull_secret=Option("str", "A Secret in the namespace with which the images are pulled."),
-    prepare=Option(
+    namespace=Declaration("str", "Where plugins and webhooks run. It must exist, and admit host paths.", "kube-system"),
+    release=Declaration(
+        "str", "The release of Intel's images, if not 0.36.0. An older one in a resource is raised to it."
+    ),
+    registry=Declaration("str", "What replaces C(intel) in the images' names, such as C(registry.example.com/intel)."),
+    pull_secret=Declaration("str", "A Secret in the namespace with which the images are pulled."),
+    prepare=Declaration(
         "str",
         "Who prepares devices. V(host) is this role, V(init_image) is Intel's init image, and V(none) is you.",
         "host",
     ),
-    admission=Option(
+    admission=Declaration(
         "str",
         "V(policy), V(webhook) or V(none). V(auto) takes policies where the cluster has them.",
         "auto",
         ("auto", "policy", "webhook", "none"),
     ),
-    timeout=Option(
+    timeout=Declaration(
         "int",
         "Seconds to wait for one more plugin Pod to come or go. With V(0), no Pod is awaited or judged.",
         DEVICE_PLUGIN["timeout"].default,
         role_default="{{ device_plugins_timeout | default(kernel_modules_plugin_timeout) | default(120) }}",
     ),
-    guard_namespace=Option(
+    guard_namespace=Declaration(
         "bool",
         "Whether to deny the deletion of the namespace while it holds a plugin.",
         True,
         role_default="{{ device_plugins_guard_namespace | default(true) }}",
     ),
-    gpu_memory_reserved=Option("int", "Bytes of each GPU that the label C(memory.max) leaves out.", 0),
-    gpu_memory_override=Option("int", "Bytes to count for a GPU that does not report its memory.", 0),
-    gpu_pci_grouping_level=Option("int", "How many levels of the PCI tree make a group in the label C(pci-groups).", 0),
+    gpu_memory_reserved=Declaration("int", "Bytes of each GPU that the label C(memory.max) leaves out.", 0),
+    gpu_memory_override=Declaration("int", "Bytes to count for a GPU that does not report its memory.", 0),
+    gpu_pci_grouping_level=Declaration(
+        "int", "How many levels of the PCI tree make a group in the label C(pci-groups).", 0
+    ),
 )
 
 # The tasks of the playbooks and roles read these.
 TASKS = group(
     _MAIN,
-    hosts=Option("str", "The hosts that the playbooks run on, as a pattern.", "all", playbooks_only=True),
-    state=Option(
+    hosts=Declaration("str", "The hosts that the playbooks run on, as a pattern.", "all", playbooks_only=True),
+    state=Declaration(
         "str",
         "V(absent) removes the drivers and their plugins. V(previous) goes back to the builds that ran before.",
         "present",
@@ -451,50 +472,36 @@ TASKS = group(
         roles=_MAIN + _PLUGINS,
         page="safety.md#going-back",
     ),
-    accelerators=Option(
+    accelerators=Declaration(
         "raw",
         "Accelerators in the native form, or V(auto) for whatever is found.",
         page="accelerators.md#native-entries",
         playbooks_only=True,
     ),
-    report=Option(
+    report=Declaration(
         "path",
         "A C(.json) or C(.html) file on the controller to write the report to.",
         roles=_MAIN + _ACCELERATORS,
         page="report.md",
     ),
-    correct_labels=Option("bool", "Let the playbook C(status) correct the Nodes' labels.", False, page="rollout.md"),
+    correct_labels=Declaration(
+        "bool", "Let the playbook C(status) correct the Nodes' labels.", False, page="rollout.md"
+    ),
 )
 
-# Each is a fragment of doc_fragments/options.py, such as baremetal.kmod.options.input.
-MODULE_GROUPS = {
-    "input": INPUT,
-    "bundle": BUNDLE,
-    "from_variables": FROM_VARIABLES,
-    "selection": SELECTION,
-    "drivers": DRIVERS,
-    "images": IMAGES,
-    "building": BUILDING,
-    "kernels": KERNELS,
-    "preflight": PREFLIGHT,
-    "cluster": CLUSTER,
-    "labels": LABELS,
-    "agent": AGENT,
-    "device_plugin": DEVICE_PLUGIN,
-}
-ROLE_GROUPS = (TASKS, ROLLOUT, SLICES, ACCELERATORS)
+_SHARED = (INPUT, BUNDLE, SELECTION, DRIVERS, IMAGES, BUILDING, KERNELS, PREFLIGHT, CLUSTER, LABELS, AGENT)
+GROUPS = (*_SHARED, DEVICE_PLUGIN, TASKS, ROLLOUT, SLICES, ACCELERATORS)
 
 
-def arguments_of(*groups: str) -> ArgumentSpec:
-    """The argument spec of an action. Its module's documentation names the same groups."""
-    return argument_spec(*(MODULE_GROUPS[name] for name in groups))
+def environment_names(name: str, aliases: Sequence[str] = ()) -> list[str]:
+    """The environment variables that a cluster's option falls back to, of which the first that is set wins."""
+    return [] if name in ("cluster", "api_timeout") else [f"K8S_AUTH_{one.upper()}" for one in (name, *aliases)]
 
 
 def default_of(name: str, role: Role = "kernel_modules") -> Any:
     return options_of(role)[name].default
 
 
-def options_of(role: Role) -> dict[str, Option]:
+def options_of(role: Role) -> dict[str, Declaration]:
     """The options that are variables with the role's prefix."""
-    groups = (*MODULE_GROUPS.values(), *ROLE_GROUPS)
-    return {name: option for options in groups for name, option in options.items() if role in (option.roles or ())}
+    return {name: option for options in GROUPS for name, option in options.items() if role in (option.roles or ())}

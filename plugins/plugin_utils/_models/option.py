@@ -12,7 +12,7 @@ _Settings = TypeVar("_Settings")
 
 
 @dataclasses.dataclass(frozen=True)
-class Option:
+class Declaration:
     """A module's option, and the variable ROLE_NAME in each of its roles."""
 
     type: Literal["str", "path", "bool", "int", "float", "list", "dict", "raw"]
@@ -24,9 +24,10 @@ class Option:
     variable: str = ""  # the variable's name without the role's, if it differs from the option's
     role_default: Any = None  # for defaults/main.yml, if it differs from `default`; it may be a template
     playbooks_only: bool = False  # the playbooks read kernel_modules_NAME, but that role does not
+    required: bool = False
     aliases: tuple[str, ...] = ()
     no_log: bool | None = None
-    options: Mapping[str, Option] | None = None  # the keys of a dict
+    options: Mapping[str, Declaration] | None = None  # the keys of a dict
 
     def argument(self) -> dict[str, Any]:
         """Its entry in an argument spec."""
@@ -35,6 +36,7 @@ class Option:
             "elements": "str" if self.type == "list" else None,
             "choices": list(self.choices) or None,
             "default": self.default,
+            "required": self.required or None,
             "aliases": list(self.aliases) or None,
             "no_log": self.no_log,
             "options": self.options and argument_spec(self.options),
@@ -42,7 +44,7 @@ class Option:
         return {key: value for key, value in entry.items() if value is not None}
 
 
-def group(roles: tuple[Role, ...], page: str = "", /, **options: Option) -> dict[str, Option]:
+def group(roles: tuple[Role, ...], page: str = "", /, **options: Declaration) -> dict[str, Declaration]:
     """Options that modules take together. `roles` and `page` hold for each option that does not give its own."""
     return {
         name: dataclasses.replace(
@@ -52,7 +54,7 @@ def group(roles: tuple[Role, ...], page: str = "", /, **options: Option) -> dict
     }
 
 
-def argument_spec(*groups: Mapping[str, Option]) -> ArgumentSpec:
+def argument_spec(*groups: Mapping[str, Declaration]) -> ArgumentSpec:
     return {name: option.argument() for options in groups for name, option in options.items()}
 
 

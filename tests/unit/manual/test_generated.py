@@ -12,7 +12,7 @@ from tests.unit.manual.pages import name_of, plugin
 from tools import generate
 
 declarations = plugin("plugin_utils._models.declarations")
-Option, group = declarations.Option, declarations.group
+Declaration, group = declarations.Declaration, declarations.group
 ACTIONS = sorted(file.stem for file in ROOT.glob("plugins/action/*.py"))
 
 
@@ -22,7 +22,9 @@ def test_the_generated_files_are_current():
 
 
 def test_one_declaration_reaches_every_generated_file(monkeypatch):
-    added = group(declarations.ROLES, colour=Option("str", "Paint: the #1 choice for O(drivers).", "no", ("no", "red")))
+    added = group(
+        declarations.ROLES, colour=Declaration("str", "Paint: the #1 choice for O(drivers).", "no", ("no", "red"))
+    )
     monkeypatch.setitem(declarations.INPUT, "colour", added["colour"])
     files = {name_of(file): text for file, text in generate.generated()}
     assert [name for name, text in files.items() if "colour" not in text] == []
@@ -60,15 +62,15 @@ def test_a_module_documents_the_options_that_its_action_takes(name):
 def test_a_roles_action_takes_each_option_that_is_a_variable_of_the_role(role, action):
     declared = {
         name
-        for options in declarations.MODULE_GROUPS.values()
+        for options in plugin("plugin_utils._models.module_options").MODULES.values()
         for name, option in options.items()
-        if role in option.roles and not option.playbooks_only
+        if role in (option.roles or ()) and not option.playbooks_only
     }
     assert declared - set(plugin(f"action.{action}").ActionModule.ARGUMENTS) == set()
 
 
 def test_no_two_declarations_give_one_variable():
-    groups = [*declarations.MODULE_GROUPS.values(), *declarations.ROLE_GROUPS]
+    groups = declarations.GROUPS
     variables = [f"{role}_{one.variable}" for options in groups for one in options.values() for role in one.roles]
     assert len(variables) == len(set(variables))
 

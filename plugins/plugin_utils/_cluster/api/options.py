@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....module_utils._errors import KmodError
-from ..._models.declarations import CLUSTER, arguments_of, default_of
+from ..._models.declarations import CLUSTER, default_of, environment_names
+from ..._models.option import argument_spec
 
-CLUSTER_OPTIONS = arguments_of("cluster")
-_OWN = ("cluster", "api_timeout")
+CLUSTER_OPTIONS = argument_spec(CLUSTER)
 _CREDENTIALS = ("api_key", "username", "password", "client_cert", "client_key")
 _TRUE, _FALSE = ("1", "true", "yes", "on", "y", "t"), ("0", "false", "no", "off", "n", "f")
 
@@ -57,11 +57,6 @@ def settings_from(options: Mapping[str, Any], environ: Mapping[str, str]) -> Clu
         return None
     merged = {**_still_relevant(inherited, given), **given}
     return ClusterSettings(**{name: _convert(name, value) for name, value in merged.items()})
-
-
-def environment_names(name: str, aliases: Sequence[str] = ()) -> list[str]:
-    """The environment variables that an option falls back to, of which the first that is set wins."""
-    return [] if name in _OWN else [f"K8S_AUTH_{spelling.upper()}" for spelling in (name, *aliases)]
 
 
 def _from_options(options: Mapping[str, Any]) -> dict[str, Any]:
