@@ -12,13 +12,10 @@ from typing import Any
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, as_failures, on_spoke
 from ..plugin_utils._ansible.hosts import CLUSTERS_AT_ONCE, HostView, batch_of, earlier_nodes
-from ..plugin_utils._ansible.hub import on_spoke
 from ..plugin_utils._ansible.internals import OnController
-from ..plugin_utils._ansible.results import as_failures
 from ..plugin_utils._ansible.run_once import runs_alone
-from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._cluster.api.options import settings_from
 from ..plugin_utils._jobs.workloads import HostInput, Results, WorkloadSettings, reconcile
 from ..plugin_utils._jobs.workloads.claims import has_objects
@@ -56,7 +53,7 @@ class ActionModule(OnController, Action):
             self._add(self.variables["inventory_hostname"], arguments, self.environment())
         groups = list(self._groups.values())
         earlier = earlier_nodes(self, batch, arguments["registered"]) if any(group.client for group in groups) else []
-        slicing = replace(slicing_of(self), lock=self.play_path("records") if runs_alone(self) else None)
+        slicing = replace(self.slicing(), lock=self.play_path("records") if runs_alone(self) else None)
         with ThreadPoolExecutor(CLUSTERS_AT_ONCE) as pool:
             for done in pool.map(lambda g: reconcile(g.client, g.hosts, g.settings, earlier, slicing), groups):
                 results.add(done)

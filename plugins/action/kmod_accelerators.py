@@ -19,10 +19,10 @@ from ..module_utils._commands.converge import plan_as_diff
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _report
 from ..plugin_utils._ansible.accelerators import AcceleratorAction
+from ..plugin_utils._ansible.action import as_stats
 from ..plugin_utils._ansible.hosts import CLUSTERS_AT_ONCE, HostView, batch_of
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.registered import Registered
-from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._ansible.run_once import enlist, notes_if_last, one_at_a_time, runs_alone
 from ..plugin_utils._jobs.accelerators import AcceleratorRequest, ClusterRun, HostRun
 from ..plugin_utils._jobs.apply.link import UnreachableError

@@ -10,10 +10,8 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._errors import KmodError
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, as_stats, bundles_folder
 from ..plugin_utils._ansible.build import image_builder_for, targets_for
-from ..plugin_utils._ansible.bundles import work_folder
-from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.bundle.job import Gatherer, write_bundles
 from ..plugin_utils._models.module_options import arguments_of
 
@@ -42,7 +40,7 @@ class ActionModule(Action):
     def _write(self, parts: Path) -> dict[str, Any]:
         if not parts.is_dir():
             raise KmodError("no host of this play has gathered anything")
-        written = write_bundles(parts, work_folder(), self.check_mode)
+        written = write_bundles(parts, bundles_folder(), self.check_mode)
         for one in written:
             title = f"{one.sha256}  {one.path}" if one.sha256 else f"{one.path} would be written"
             Display().display("\n  ".join((title, *one.contents)))

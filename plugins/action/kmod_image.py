@@ -6,9 +6,8 @@ from typing import Any
 
 from ..module_utils._commands.converge import plan_as_diff
 from ..plugin_utils import _spec
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, as_stats
 from ..plugin_utils._ansible.build import image_builder_for, targets_for
-from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.build.job import build_images
 from ..plugin_utils._models.module_options import arguments_of
 

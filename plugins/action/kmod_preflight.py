@@ -11,9 +11,8 @@ from ..module_utils._codec import encode
 from ..module_utils._commands.converge import plan_as_diff
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _spec
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, on_spoke
 from ..plugin_utils._ansible.build import image_builder_for
-from ..plugin_utils._ansible.hub import on_spoke
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.surveys import given_kernels, labels_as_text
 from ..plugin_utils._jobs.apply.job import failure

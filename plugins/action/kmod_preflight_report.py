@@ -10,10 +10,9 @@ from ansible.utils.display import Display
 
 from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, as_stats
 from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.registered import Registered
-from ..plugin_utils._ansible.results import as_stats
 from ..plugin_utils._jobs.apply.job import failure
 from ..plugin_utils._jobs.merged_report import Account
 from ..plugin_utils._jobs.preflight import HostPreflight, merged

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
+
+from ansible.utils.display import Display
 
 from ..module_utils._codec import decode, encode
 from ..plugin_utils import _report
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, as_stats
 from ..plugin_utils._ansible.internals import OnController
-from ..plugin_utils._ansible.registered import Registered
+from ..plugin_utils._ansible.registered import Registered, concluded
 from ..plugin_utils._ansible.run_once import enlist, notes_if_last, runs_alone
-from ..plugin_utils._ansible.slices import slicing_of
-from ..plugin_utils._ansible.summary import close_run
+from ..plugin_utils._ansible.variables import CLUSTER_VARIABLES
+from ..plugin_utils._cluster import Client
 from ..plugin_utils._jobs.apply.link import UnreachableError
+from ..plugin_utils._jobs.merged_report import Account, give_account
 from ..plugin_utils._jobs.rollout.host_table import all_entries
-from ..plugin_utils._jobs.workloads import HostProblems, with_problems
 from ..plugin_utils._models.module_options import arguments_of
-from ..plugin_utils._models.outcome import DriverOutcome, Outcome, after_labelling, also_failed
+from ..plugin_utils._models.outcome import DriverOutcome, Outcome, also_failed
 from ..plugin_utils._models.plain import plain
 
 
@@ -31,7 +35,7 @@ class ActionModule(OnController, Action):
         if arguments["check_path_only"]:
             if path:
                 _report.check_path(path)
-            slicing_of(self)  # refuses a bad setting before any host is changed
+            self.slicing()  # refuses a bad setting before any host is changed
             enlist(self, "report")
             return {}
         job = arguments["job"]
@@ -39,7 +43,7 @@ class ActionModule(OnController, Action):
         registered = Registered(self, self._names)
         if not alone:
             outcomes = (self._outcome(registered, host, job) for host in registered.hosts)
-            return close_run(self, list(filter(None, outcomes)), job, path)
+            return self._close(outcomes, job, path)
         own = self._outcome(registered, str(self.variables["inventory_hostname"]), job)
         with notes_if_last(self, "report", encode(own) or {}) as notes:
             if notes is None:
@@ -48,7 +52,23 @@ class ActionModule(OnController, Action):
                 decode(Outcome, notes[host]) if notes.get(host) else self._outcome(registered, host, job)
                 for host in registered.hosts
             )
-            return close_run(self, list(filter(None, outcomes)), job, path)
+            return self._close(outcomes, job, path)
+
+    def _close(self, outcomes: Iterable[Outcome | None], job: str, path: Path | None) -> dict[str, Any]:
+        """Shows the table and writes the report. The result hands the summary to `set_stats`, and so to AWX."""
+
+        def connect() -> Client | None:
+            given = self.values_of(f"kernel_modules_{name}" for name in CLUSTER_VARIABLES)
+            return self.connect({name.removeprefix("kernel_modules_"): value for name, value in given.items()})
+
+        account = Account(job, self.check_mode, list(filter(None, outcomes)))
+        try:
+            account = give_account(account, self.slicing(), connect, path)
+        finally:
+            table = _report.table(account.outcomes, self.check_mode)
+            Display().display(table)
+        result = {"table": table, **as_stats(account.stats())}
+        return {**result, "warnings": [account.warning]} if account.warning else result
 
     def _outcome(self, registered: Registered, host: str, job: str) -> Outcome | None:
         results, dropout = registered.of(host)
@@ -58,10 +78,7 @@ class ActionModule(OnController, Action):
             outcome = self._last_seen.get(host) or self._unread(host)
         else:
             return None
-        for synced in plain(results.get("node_sync", {}).get("nodes", ())):
-            outcome = after_labelling(outcome, synced["node_name"], synced["error"])
-        if trouble := results["device_plugin"].get("hosts", {}).get(host):
-            outcome = with_problems(outcome, decode(HostProblems, plain(trouble)))
+        outcome = concluded(host, outcome, results)
         if not dropout:
             return outcome
         outcome = also_failed(outcome, str(dropout))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any, ClassVar, get_args
@@ -14,19 +15,23 @@ from ..plugin_utils._ansible.build import image_builder_for
 from ..plugin_utils._ansible.drivers import DriverAction
 from ..plugin_utils._ansible.link import AnsibleLink
 from ..plugin_utils._ansible.registered import HostResults
-from ..plugin_utils._ansible.rollout_policy import POLICY_ARGUMENTS, policy_from
-from ..plugin_utils._ansible.slices import slicing_of
 from ..plugin_utils._jobs.merged_report import Account, give_account
 from ..plugin_utils._jobs.rollout.budget import BudgetFile
 from ..plugin_utils._jobs.rollout.budget_store import BudgetStore
 from ..plugin_utils._jobs.rollout.host_table import HostEntry, HostTable, Phase, all_entries
 from ..plugin_utils._jobs.rollout.phases import Rollout, run_phase, withdraw
+from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
 from ..plugin_utils._jobs.rollout.turn import Turn
-from ..plugin_utils._models.option import ArgumentSpec
+from ..plugin_utils._models.declarations import ROLLOUT
+from ..plugin_utils._models.option import ArgumentSpec, from_arguments
 from ..plugin_utils._models.outcome import Outcome, also_failed
 
 _UNORDERED = ("free", "host_pinned")
 _HOSTS_A_SECOND = 20
+# The policy checks the choices itself, so that its error can name the variable.
+POLICY_ARGUMENTS = {
+    name.removeprefix("rollout_"): {"type": "raw" if one.choices else one.type} for name, one in ROLLOUT.items()
+}
 
 
 class ActionModule(DriverAction):
@@ -74,7 +79,7 @@ class ActionModule(DriverAction):
 
     def _join(self, arguments: dict[str, Any]) -> BudgetStore:
         connect = cache(partial(self.connect, arguments))
-        self._store = BudgetStore(self._table.folder, connect, slicing_of(self), self.check_mode)
+        self._store = BudgetStore(self._table.folder, connect, self.slicing(), self.check_mode)
         return self._store
 
     def _rollout(self, arguments: dict[str, Any], link: AnsibleLink) -> Rollout:
@@ -126,6 +131,12 @@ class ActionModule(DriverAction):
         folder = self.rollout_path / cluster
         folder.mkdir(parents=True, exist_ok=True)
         return HostTable(folder)
+
+
+def policy_from(given: Mapping[str, Any] | None) -> RolloutPolicy:
+    values = {name: value for name, value in (given or {}).items() if value not in (None, "")}
+    texts = {name: str(value) for name, value in values.items() if POLICY_ARGUMENTS[name]["type"] == "raw"}
+    return from_arguments(RolloutPolicy, values, **texts)
 
 
 def _foreseen(entry: HostEntry) -> dict[str, Any]:

@@ -7,17 +7,15 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.utils.display import Display
 
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster, _spec
 from ..plugin_utils._ansible.accelerators import AcceleratorAction
-from ..plugin_utils._ansible.hub import on_spoke
+from ..plugin_utils._ansible.action import on_spoke
 from ..plugin_utils._ansible.internals import OnController
-from ..plugin_utils._ansible.rollout_policy import policy_from
-from ..plugin_utils._ansible.surveys import as_meant, given_kernels
+from ..plugin_utils._ansible.surveys import given_kernels, validated
 from ..plugin_utils._ansible.variables import with_variables
 from ..plugin_utils._cluster.api.options import settings_from
 from ..plugin_utils._images import Images, access
@@ -81,7 +79,7 @@ class ActionModule(OnController, AcceleratorAction):
             _cluster.check_prefix(run["label_prefix"])
             requested_agent(run, "")
         with _errors_into(errors):
-            policy_from(run["policy"])
+            kmod_rollout.policy_from(run["policy"])
         with _errors_into(errors):
             listed_targets(spec, given_kernels(run["kernels"]) or [])
         images = Images(bundle=self.bundle(arguments))
@@ -109,10 +107,7 @@ class ActionModule(OnController, AcceleratorAction):
                 continue
             with _errors_into(problems):
                 given = with_variables(_PREFIX, known, self.variables, self.templar, self.sources)
-                checked = ArgumentSpecValidator(known).validate(as_meant(given, known))
-                if checked.error_messages:
-                    raise KmodError(f"the kernel_modules_* variables: {'; '.join(checked.error_messages)}")
-                options[name] = checked.validated_parameters[name]
+                options[name] = validated(given, known, "the kernel_modules_* variables")[name]
         return options
 
     def refusal(self, error: KmodError) -> dict[str, Any]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, as_failure
 from ..plugin_utils._ansible.internals import OnController
 from ..plugin_utils._ansible.registered import HostResults
-from ..plugin_utils._ansible.results import as_failure
 from ..plugin_utils._models.module_options import arguments_of
 
 

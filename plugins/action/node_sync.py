@@ -6,9 +6,8 @@ from typing import Any
 
 from ..module_utils._errors import KmodError
 from ..plugin_utils import _cluster
-from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._ansible.action import Action, as_failures
 from ..plugin_utils._ansible.internals import OnController
-from ..plugin_utils._ansible.results import as_failures
 from ..plugin_utils._models.module_options import arguments_of
 
 

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.bundles import as_input
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.action import as_input
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, Images
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.job import apply
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.options import Options

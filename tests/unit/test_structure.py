@@ -99,6 +99,6 @@ def test_the_group_cluster_has_exactly_the_actions_that_take_the_clusters_option
 
 
 def test_the_roles_spec_asks_for_no_check_but_choices():
-    """The playbooks check it through `_ansible/role_spec.py`, which knows no other."""
+    """The playbooks check it through `check_role_variables`, which knows no other."""
     for name, option in ROLES["kernel_modules"].items():
         assert option["type"] in ("raw", "str") and not {"required", "options", "elements"} & set(option), name

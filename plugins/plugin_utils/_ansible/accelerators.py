@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-
 from ...module_utils._devices.desired import GpuSettings
 from ...module_utils._errors import KmodError
 from .. import _cluster
@@ -20,7 +18,7 @@ from .._spec.accelerators import Wanted, load_accelerators
 from .._spec.accelerators.loading import DEFAULTS, LIST_VARIABLE
 from .action import Action
 from .sources import locator
-from .surveys import as_meant, labels_as_text
+from .surveys import labels_as_text, validated
 from .variables import evaluated, with_variables
 
 _INHERITED = "kernel_modules_accelerators"
@@ -43,12 +41,9 @@ class AcceleratorAction(Action):
         ]
         written = {name: variables.get(_INHERITED if name == "list" else f"kernel_modules_{name}") for name in blank}
         given = {**inherited, **own, **evaluated(written, variables, templar, self.sources)}
-        checked = ArgumentSpecValidator(_OPTIONS).validate(as_meant(given, _OPTIONS))
-        options = dict(checked.validated_parameters)
-        problems = checked.error_messages or [
-            f"{name} must be 0 or more" for name in ("timeout", *(f"gpu_{each}" for each in _GPU)) if options[name] < 0
-        ]
-        if problems:
+        options = validated(given, _OPTIONS, "the accelerators_* variables")
+        counts = ("timeout", *(f"gpu_{each}" for each in _GPU))
+        if problems := [f"{name} must be 0 or more" for name in counts if options[name] < 0]:
             raise KmodError(f"the accelerators_* variables: {'; '.join(problems)}")
         return options
 

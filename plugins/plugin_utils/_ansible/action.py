@@ -10,25 +10,27 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ansible.errors import AnsibleError
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.utils.display import Display
 
 from ...module_utils._errors import KmodError
 from .. import _cluster, _spec
 from .._images import Bundle, Images
 from .._jobs.apply.link import UnreachableError
+from .._jobs.slices import VARIABLES, Slicing, slicing_from
 from .._models.option import ArgumentSpec
 from .._models.plain import plain
 from .._models.text import as_ascii, is_vaulted
-from .bundles import as_input, open_bundle
+from .._spec.read.bundled import Bundled
+from .._spec.read.spokes import for_cluster
 from .calls import CALL_KEY, OUR_PLAYBOOKS, call_of, is_ours
 from .hosts import has_chosen_host
 from .internals import AnsibleAction, command_line, id_of, role_of, run_folder
 from .misspellings import misspellings
-from .results import as_failure
 from .sources import Sources, locator
-from .surveys import as_meant
+from .surveys import validated
 from .variables import evaluated, task_arguments, with_variables
+
+_ERRORS_IN_MESSAGE = 10
 
 
 class Action(AnsibleAction):
@@ -60,11 +62,7 @@ class Action(AnsibleAction):
         return as_failure(str(error), isinstance(error, UnreachableError))
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """A blank counts as not given, which is how a role's default or an empty form field arrives."""
-        checked = ArgumentSpecValidator(self.ARGUMENTS).validate(as_meant(arguments, self.ARGUMENTS))
-        if checked.error_messages:
-            raise KmodError(f"{self.task.action}: {'; '.join(checked.error_messages)}")
-        return dict(checked.validated_parameters)
+        return validated(arguments, self.ARGUMENTS, self.task.action)
 
     @property
     def search(self) -> list[Path]:
@@ -112,6 +110,11 @@ class Action(AnsibleAction):
         written = {name: self.variables[name] for name in names if name in self.variables}
         return dict(evaluated(written, self.variables, self.templar))
 
+    def slicing(self) -> Slicing:
+        """The run's place among slices."""
+        hosts = [str(host) for host in self.variables["ansible_play_hosts_all"]]
+        return slicing_from(self.values_of(VARIABLES), hosts, len(self.variables["groups"]["all"]))
+
     def load_spec(
         self, arguments: dict[str, Any], environment: dict[str, str] | None = None, *, modules_optional: bool = False
     ) -> _spec.Spec:
@@ -137,7 +140,7 @@ class Action(AnsibleAction):
     def bundle(self, arguments: dict[str, Any]) -> Bundle | None:
         if not arguments.get("bundle"):
             return None
-        return open_bundle(self.find("bundle", arguments["bundle"]), arguments["bundle_sha256"])
+        return Bundle(self.find("bundle", arguments["bundle"]).absolute(), bundles_folder(), arguments["bundle_sha256"])
 
     def _locator(self, option: str, variable: str) -> Callable[[tuple[str | int, ...]], tuple[str, int] | None]:
         """ansible-core 2.18 loses a value's file and line in templating, so the role's variable is asked instead."""
@@ -170,3 +173,35 @@ class Action(AnsibleAction):
             return self.decrypt(as_ascii(content).strip())
         except AnsibleError as error:
             raise KmodError(f"it is encrypted with Ansible Vault: {error.message}") from None
+
+
+def as_failure(message: str, unreachable: bool = False) -> dict[str, Any]:
+    return {"unreachable" if unreachable else "failed": True, "msg": message}
+
+
+def as_failures(errors: list[str]) -> dict[str, Any]:
+    """For a result that has them all in `errors`."""
+    more = ["... and more, in `errors`"] if len(errors) > _ERRORS_IN_MESSAGE else []
+    return as_failure("\n".join(errors[:_ERRORS_IN_MESSAGE] + more))
+
+
+def as_stats(summary: dict[str, Any], partial: bool = False) -> dict[str, Any]:
+    """`partial`: Ansible merges it with what the other hosts give."""
+    return {"ansible_stats": {"data": {"kernel_modules_summary": summary}, "per_host": False, "aggregate": partial}}
+
+
+def bundles_folder() -> Path:
+    return run_folder() / "bundles"
+
+
+def as_input(bundle: Bundle | None) -> Bundled | None:
+    if bundle is None:
+        return None
+    drivers = bundle.index.drivers
+    return Bundled(bundle.path.name, [one.entry for one in drivers], {one.key: one.cluster_selector for one in drivers})
+
+
+def on_spoke(spec: _spec.Spec, arguments: dict[str, Any], anywhere: bool = False) -> _spec.Spec:
+    """The input for the host's own cluster. With `anywhere`, a host in no cluster stands for them all."""
+    name, labels = arguments.get("cluster_name"), arguments.get("cluster_labels")
+    return spec if anywhere and name is None else for_cluster(spec, name, labels)

@@ -17,9 +17,8 @@ from .._jobs.apply.node_lookup import NodeLookup
 from .._jobs.build import BuildSettings, BuildTarget, ImageBuilder, listed_targets, node_targets
 from .._jobs.build.signing import Keys
 from .._models.option import from_arguments
-from .action import Action
+from .action import Action, on_spoke
 from .builder_host import shell_on
-from .hub import connect_to_hub, on_spoke
 from .link import AnsibleLink
 from .surveys import given_kernels, labels_as_text
 
@@ -68,3 +67,14 @@ def targets_for(action: Action, arguments: dict[str, Any], spec: _spec.Spec) -> 
         partial(action.connect, arguments), (arguments["node_name"] or host, seen.facts["hostname"])
     )
     return node_targets(spec, seen.observed, seen.facts, node_lookup, labels_as_text(arguments["node_labels"] or {}))
+
+
+def connect_to_hub(action: Action, arguments: dict[str, Any]) -> _cluster.Client | None:
+    """Never by the environment or the host's own cluster options, which are a spoke's."""
+    if not arguments.get("hub_kubeconfig"):
+        return None
+    given = {"kubeconfig": arguments["hub_kubeconfig"], "context": arguments["hub_context"]}
+    try:
+        return _cluster.connect({**given, "api_timeout": arguments["api_timeout"]}, {}, action.search, action.read)
+    except KmodError as error:
+        raise KmodError(f"kernel_modules_hub_kubeconfig: {error}") from None

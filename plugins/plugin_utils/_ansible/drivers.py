@@ -14,14 +14,17 @@ from .. import _cluster, _report, _spec
 from .._jobs.apply.job import failure
 from .._jobs.apply.node_agent import requested_agent
 from .._jobs.apply.options import Options
+from .._models.declarations import options_of
 from .._models.module_options import arguments_of
 from .._models.option import from_arguments
 from .._models.outcome import Outcome
-from .action import Action
-from .hub import on_spoke
-from .results import as_failure
-from .role_spec import check_role_variables
+from .._spec.schema.problems import shown
+from .action import Action, as_failure, on_spoke
 from .surveys import labels_as_text
+
+_CHOICES = {
+    f"kernel_modules_{one.variable}": one.choices for one in options_of("kernel_modules").values() if one.choices
+}
 
 
 class DriverAction(Action):
@@ -66,3 +69,17 @@ class DriverAction(Action):
         if fatal and boolean(self.given.get("fail_on_error", True), strict=False):
             result.update(as_failure(outcome.message, outcome.unreachable))
         return result
+
+
+def check_role_variables(action: Action) -> None:
+    """The checks in the argument spec of the kernel_modules role, for the playbooks, which turn Ansible's own off.
+
+    That one forks for each host, and the main process keeps a copy of the spec with each result: 200 MiB at 1,000
+    hosts, which every later fork then pays for. It also drops a host before the report and the failure budget can count
+    it. All the variables are `raw` or `str`, so only their choices can be wrong. Outside the role nothing is checked.
+    """
+    if action.variables.get("ansible_role_name") == "baremetal.kmod.kernel_modules":
+        for name, value in action.values_of(_CHOICES).items():
+            if value is not None and str(value).strip() not in ("", *_CHOICES[name]):
+                choices = ", ".join(_CHOICES[name])
+                raise KmodError(f"{name}: must be one of {choices}, not '{shown(str(value))}'")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.utils.display import Display
 
 from ...module_utils._agent import Call
 from ...module_utils._codec import dumps
@@ -20,11 +21,28 @@ from .._models.plain import plain
 from .._models.waiting import interrupts_deferred
 from .action import Action
 from .internals import crash_message
-from .verbosity import without_raw_output
+
+_BELOW_RAW_OUTPUT = 2
 
 
 class _Silence(BaseException):
     """Not an Exception, which the connection plugin would catch and retry."""
+
+
+@contextlib.contextmanager
+def without_raw_output() -> Iterator[None]:
+    """Keeps a node's raw answer, which holds the values of its parameters, out of Ansible's verbose output.
+
+    From -vvv on, SSH prints all that a module answers. `no_log` would also hide why a connection failed.
+    It holds for every run, since a node may have a secret that this run's input does not mention.
+    """
+    display = Display()
+    before = display.verbosity, display.log_verbosity
+    display.verbosity, display.log_verbosity = (min(level, _BELOW_RAW_OUTPUT) for level in before)
+    try:
+        yield
+    finally:
+        display.verbosity, display.log_verbosity = before
 
 
 class AnsibleLink:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ...module_utils._errors import KmodError
 from .._cluster import is_blank
@@ -15,6 +16,14 @@ from .._spec.schema.problems import Findings
 
 _CONTAINERS: dict[str, type] = {"dict": dict, "list": list}
 _PATHS = ("manifests",)  # one, or a list
+
+
+def validated(given: Mapping[str, Any], known: Mapping[str, Mapping[str, Any]], subject: str) -> dict[str, Any]:
+    """A blank counts as not given, which is how a role's default or an empty form field arrives."""
+    checked = ArgumentSpecValidator(known).validate(as_meant(given, known))
+    if checked.error_messages:
+        raise KmodError(f"{subject}: {'; '.join(checked.error_messages)}")
+    return dict(checked.validated_parameters)
 
 
 def as_meant(given: Mapping[str, Any], known: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._errors import Kmod
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel import kofile, signature
 from ansible_collections.baremetal.kmod.plugins.module_utils._kernel.names import is_module_name
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.bundles import as_input
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.action import as_input
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bundle, Images, streams
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.signing.modules import examine
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.source import Source

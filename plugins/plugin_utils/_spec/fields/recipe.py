@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from ..._models.source import RegistryTLS
 from ..schema.types import TEXT_OR_INTEGER, ListOf, MapOf, RecordOf, Section, Text
 from .names import OBJECT_NAME, REFERENCE, SELECTOR
-from .references import IMAGE, PATH
-from .tls import KMM_TLS, NATIVE_TLS
+from .references import IMAGE, KMM_TLS, NATIVE_TLS, PATH
 from .variables import expand
 
 

@@ -1,12 +1,13 @@
-"""Image references and paths, as templates and once expanded."""
+"""Image references and paths, as templates and once expanded, and a registry's TLS settings in both spellings."""
 
 from __future__ import annotations
 
 import re
 
 from ..._models.references import reference_fault, split_archive
+from ..._models.source import RegistryTLS
 from ..schema.problems import shown
-from ..schema.types import Text
+from ..schema.types import Boolean, RecordOf, Text
 from .names import printable
 from .variables import sample
 
@@ -39,3 +40,7 @@ def _path_template(text: str) -> str:
 
 IMAGE = Text().then(_image_template)
 PATH = Text().then(_path_template)
+NATIVE_TLS = RecordOf({"insecure": Boolean(), "skip_verify": Boolean()}).then(lambda tls: RegistryTLS(**tls.given()))
+KMM_TLS = RecordOf({"insecure": Boolean(), "insecureSkipTLSVerify": Boolean()}).then(
+    lambda tls: RegistryTLS(tls.get("insecure", False), tls.get("insecureSkipTLSVerify", False))
+)

@@ -9,8 +9,7 @@ from ..._models.source import RegistryTLS
 from ..schema.problems import Field, shown
 from ..schema.types import Choice, ListOf, RecordOf, Section, Text
 from .names import OBJECT_NAME, REFERENCE
-from .references import IMAGE, PATH
-from .tls import KMM_TLS, NATIVE_TLS
+from .references import IMAGE, KMM_TLS, NATIVE_TLS, PATH
 from .variables import expand
 
 DEFAULT_HASH = "sha256"

@@ -6,7 +6,9 @@ import base64
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..schema.problems import Field, Findings
+from ....module_utils._errors import KmodError
+from ....module_utils._runtimes.logins import SECRET_KEYS, config_in_secret
+from ..schema.problems import Field, Findings, SpecError
 
 # Each part, and whether it is base64. A later one wins, as in the API server.
 _PARTS = {"ConfigMap": (("binaryData", True), ("data", False)), "Secret": (("data", True), ("stringData", False))}
@@ -29,6 +31,19 @@ def read_data(
         found[-1].error(f"the {kind} {namespace}/{name} is also given, with other content, at {found[0].place()}")
     findings.raise_errors()
     return contents[0] if contents else None
+
+
+def docker_config(secrets: Sequence[Field], namespace: str, name: str) -> bytes | None:
+    """A pull Secret's credentials. None if there is none, or if it is unusable, which goes to its findings."""
+    found = named(secrets, namespace, name)
+    try:
+        entries = read_data(found, "Secret", namespace, name, only=SECRET_KEYS)
+        return None if entries is None else config_in_secret(entries, f"the pull Secret {namespace}/{name}")
+    except SpecError as error:
+        found[0].findings.errors.extend(error.problems)
+    except KmodError as error:
+        found[0].error(str(error))
+    return None
 
 
 def _name(found: Field) -> object:

@@ -20,10 +20,9 @@ from ..fields.names import (
     check_length,
 )
 from ..fields.recipe import KMM_BUILD
-from ..fields.references import IMAGE
+from ..fields.references import IMAGE, KMM_TLS
 from ..fields.secrets import Discreet, secret_names
 from ..fields.sign import KMM_SIGN, check_files_to_sign
-from ..fields.tls import KMM_TLS
 from ..fields.tolerations import TOLERATIONS
 from ..fields.workloads import carried_annotations, workload_types
 from ..schema.problems import Field

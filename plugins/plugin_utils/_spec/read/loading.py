@@ -16,13 +16,12 @@ from ..schema.documents import read_documents
 from ..schema.problems import Field, Findings, Locate, Problem, shown, suggestion
 from ..schema.types import FieldType, Section
 from .bundled import Bundled, with_bundled
-from .data_objects import read_data
+from .data_objects import docker_config, read_data
 from .intel import is_intels
 from .kmm import MANAGED_KIND, read_managed_module, read_module
 from .lost_keys import check_lost_keys
 from .manifests import MANIFESTS_VARIABLE, Fetch, Manifests, read_manifests
 from .native import ENTRIES, ENTRY, LIST_VARIABLE, OVERRIDES_VARIABLE, read_entry
-from .pull_secrets import docker_config
 from .validations import read_validations
 
 NO_DRIVER = "no driver is given: set `kernel_modules_manifests` or `kernel_modules_list`"

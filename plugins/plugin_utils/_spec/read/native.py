@@ -20,10 +20,9 @@ from ..fields.names import (
 )
 from ..fields.policy import OVERRIDES, POLICY
 from ..fields.recipe import NATIVE_BUILD, fault_of
-from ..fields.references import IMAGE, PATH
+from ..fields.references import IMAGE, NATIVE_TLS, PATH
 from ..fields.secrets import Discreet, secret_names
 from ..fields.sign import NATIVE_SIGN, check_files_to_sign
-from ..fields.tls import NATIVE_TLS
 from ..fields.tolerations import TOLERATIONS
 from ..fields.workloads import workload_types
 from ..schema.types import Boolean, Either, FieldType, Integer, ListOf, RecordOf, Schema, Section
