@@ -8,7 +8,7 @@ import pytest
 import yaml
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building import BuildRequest
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building.request import BuildRequest
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import BuildFailedError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.signing import Keys
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat

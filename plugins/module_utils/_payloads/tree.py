@@ -97,12 +97,6 @@ class TreePath(NamedTuple):
     def child(self, name: str) -> TreePath:
         return TreePath(self.node.children[name], f"{self.path}/{name}", self)
 
-    def top(self) -> TreePath:
-        place = self
-        while place.parent is not None:
-            place = place.parent
-        return place
-
 
 def resolve(start: TreePath, path: str, *, building: limits.SizeCounter | None = None) -> TreePath | Dead:
     """Follow a path from a folder. While `building`, it counts the folders made, and no link means the node."""
@@ -134,7 +128,8 @@ def resolve(start: TreePath, path: str, *, building: limits.SizeCounter | None =
         links.append(f"the link {child.path} -> {target}")
         if len(links) > limits.LINKS:
             raise KmodError(f"{links[0]} leads round in a loop")
-        place = place.top() if target.startswith("/") else place
+        while target.startswith("/") and place.parent is not None:
+            place = place.parent
         ahead += target.split("/")[::-1]
     return place
 

@@ -92,10 +92,6 @@ def as_entry(login: Login) -> dict[str, str]:
     return {"auth": base64.b64encode(pair).decode(), **token}
 
 
-def as_config(login: Login, image: str) -> bytes:
-    return json.dumps({"auths": {repository_of(image).partition("/")[0]: as_entry(login)}}).encode()
-
-
 def repository_of(image: str) -> str:
     """HOST/PATH. A name whose first part is no host is Docker Hub's."""
     name = re.sub(r":[^:/]*$", "", image.partition("@")[0])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import tempfile
 from typing import Iterator
 
 from .._errors import KmodError
 from .._kernel.node import Node
-from .logins import as_config
+from .logins import as_entry, repository_of
 from .request import MOUNT_NAME, Login, run
 
 # {id} is the image and {name} a working container, without which buildah mounts nothing.
@@ -43,7 +44,7 @@ class Storage:
             self._do("pull", image)
             return
         with tempfile.NamedTemporaryFile(dir=self._node.at("/run"), prefix="baremetal-kmod.auth.") as file:
-            file.write(as_config(login, image))
+            file.write(json.dumps({"auths": {repository_of(image).partition("/")[0]: as_entry(login)}}).encode())
             file.flush()
             self._do("pull", f"--authfile={file.name}", image)
 

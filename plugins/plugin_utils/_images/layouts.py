@@ -6,7 +6,7 @@ import gzip
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,8 @@ _OCI_LAYER = f"{_OCI}.layer.v1.tar+gzip"
 _DOCKER_LAYER = "application/vnd.docker.image.rootfs.diff.tar.gzip"
 
 
-def from_archive(archive: Path, scratch: Path) -> Path:
-    skopeo.transfer(f"oci-archive:{archive}", f"oci:{scratch / 'layout'}", scratch, UNCHECKED, ())
+def copied(origin: str, scratch: Path, general: Sequence[str] = UNCHECKED, flags: Sequence[str] = ()) -> Path:
+    skopeo.transfer(origin, f"oci:{scratch / 'layout'}", scratch, general, flags)
     return scratch / "layout"
 
 

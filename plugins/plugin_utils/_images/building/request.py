@@ -1,4 +1,4 @@
-"""All that a builder is given, and the folder that it is written out as. No signing key is ever part of it."""
+"""All that a builder is given, and the folder and buildah script that it is written out as. It has no signing key."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import tarfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from ..._models.secret_files import removed_afterwards
 from ..._models.source import RegistryTLS
 from ..._models.text import as_utf8
 from ..cache import Cache
-from . import buildah
+from ..skopeo import platform_of
 from .sources import SourceTree
 
 SCRIPT = "run.sh"
@@ -35,6 +35,23 @@ FROM scratch
 COPY --from=compiler /kmod-build/root /
 """
 _ON_THE_BUILDER = f"bash context/compile.sh\ntar -C context/root -cf {RESULT} .\n"
+BUILDAH_MISSING = "buildah is not installed where the build runs"  # as the script says it
+_PREPARE = """\
+command -v buildah >/dev/null || { echo "buildah is not installed where the build runs" >&2; exit 1; }
+mkdir tmp
+export TMPDIR="$PWD/tmp" BUILDAH_ISOLATION="${BUILDAH_ISOLATION:-chroot}"
+run() { buildah --root "$PWD/storage" --runroot "$PWD/run" --storage-driver "${STORAGE_DRIVER:-vfs}" "$@"; }
+# Without root, only buildah can delete what its containers own.
+trap 'rm -rf private; { run rm --all; run rmi --all --force; } >/dev/null 2>&1 || true' EXIT
+trap 'exit 143' HUP INT TERM
+set --
+[ ! -d /lib/modules ] || set -- --volume /lib/modules:/host/lib/modules:ro
+"""
+_HINTS = (
+    (r"exec format error", "The builder cannot run this architecture; use a builder that has it, or qemu-user-static."),
+    (r"HTTP response to HTTPS client|x509: ", "See baseImageRegistryTLS (base_image_registry_tls) and the CA file."),
+    (r"CLONE_NEWUSER|CLONE_NEWNS|uid_map|newuidmap", "buildah needs root or user namespaces; try another builder."),
+)
 
 
 @dataclass(frozen=True)
@@ -90,9 +107,9 @@ class BuildRequest:
             (folder / "Dockerfile").write_text(dockerfile)
             access = self._write_private(folder / "private")
             lenient = ["--tls-verify=false"] if self.base_tls != RegistryTLS() else []
-            lines = buildah.build_lines(self.machine, args, self.secrets, [*options, *access, *lenient])
+            lines = _build_lines(self.machine, args, self.secrets, [*options, *access, *lenient])
             target, more = (f"docker://{push[0]}", [*access, *push[1]]) if push else (f"oci-archive:{RESULT}", [])
-            lines += buildah.push_line(target, more)
+            lines += f"run push {shlex.join(['--quiet', *more, 'localhost/built', target])}\n"
         (folder / SCRIPT).write_text(f'set -eu\numask 022\ncd "$(dirname "$0")"\n{lines}')
 
     @contextmanager
@@ -147,3 +164,16 @@ class BuildRequest:
 def _unowned(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
     return member
+
+
+def _build_lines(machine: str, args: Mapping[str, str], secrets: Iterable[str], options: Iterable[str]) -> str:
+    """They run in the request's folder, and leave the image `built` in a storage of their own."""
+    architecture, variant = platform_of(machine)
+    words = ["--format=oci", f"--platform={'/'.join(filter(None, ('linux', architecture, variant)))}", *options]
+    words += [f"--build-arg={name}={value}" for name, value in args.items()]
+    mounts = [f'--volume "$PWD"/{shlex.quote(f"private/secrets/{name}:/run/secrets/{name}:ro")}' for name in secrets]
+    return f'{_PREPARE}run build "$@" {" ".join([shlex.join(words), *mounts])} --file Dockerfile --tag built context\n'
+
+
+def hint_for(log: str) -> str:
+    return next((hint for sign, hint in _HINTS if re.search(sign, log, re.IGNORECASE)), "")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fnmatch
 import re
 import string
-from collections.abc import Iterator
 
 from ....module_utils._errors import KmodError
 from ....module_utils._payloads.tree import EntryKind, TreePath, resolve
@@ -41,13 +40,10 @@ def matches(name: str, part: str) -> bool:
     return fnmatch.fnmatchcase(name, _PIECE.sub(_for_fnmatch, part))
 
 
-def _names(folder: TreePath, part: str) -> Iterator[str]:
+def _names(folder: TreePath, part: str) -> list[str]:
     if folder.node.kind != EntryKind.FOLDER:
-        return
-    if part in (".", ".."):
-        yield part
-    else:
-        yield from (name for name in sorted(folder.node.children) if matches(name, part))
+        return []
+    return [part] if part in (".", "..") else [name for name in sorted(folder.node.children) if matches(name, part)]
 
 
 def _for_fnmatch(piece: re.Match[str]) -> str:

@@ -16,7 +16,7 @@ from ....module_utils._errors import KmodError
 from ... import _spec
 from ..._cluster import Client
 from ..._images import layouts
-from ..._images.building import PACKED, RESULT, SCRIPT, SECRET_PARTS, BuildRequest
+from ..._images.building.request import PACKED, RESULT, SCRIPT, SECRET_PARTS, BuildRequest
 from ..._images.cache import Cache
 from ..._models.secret_files import removed_afterwards
 from ..._spec.schema.files import MOST_BYTES, find_path
@@ -98,7 +98,7 @@ def build(inputs: ImageInputs, request: BuildRequest, settings: BuildSettings, c
             with settings.shell_on(settings.builder) as shell:
                 _on_host(shell, request, cache, folder / RESULT, settings, progress)
         if request.in_container:
-            return layouts.from_archive(folder / RESULT, cache.scratch())
+            return layouts.copied(f"oci-archive:{folder / RESULT}", cache.scratch())
         return layouts.from_files(folder / RESULT, request.machine, cache.scratch())
 
 

@@ -18,8 +18,7 @@ from ..._models.source import Source
 from ..._models.waiting import InterruptError
 from ..data_objects import DataObjects
 from .inputs import ImageInputs
-from .known_images import KnownImages, claim_tag
-from .marks import Tag, look
+from .known_images import KnownImages, Tag, claim_tag, look
 from .model import BuildSettings, ImageState, PreparedImage
 from .pipeline import BuildPipeline, pinned
 
@@ -120,7 +119,7 @@ class ImageBuilder:
         # Other releases that share the cache take the lock by this name.
         with self._cache.lock("workshop", image), contextlib.ExitStack() as turn:
 
-            def take_lease() -> leases.Hold | None:
+            def take_lease() -> leases.HeldLease | None:
                 turn.close()
                 return turn.enter_context(self._lease(inputs, pipeline.warnings))
 
@@ -187,7 +186,7 @@ class ImageBuilder:
         return replace(prepared, warnings=(unnoticed,)) if unreadable and prepared.ours else prepared
 
     @contextlib.contextmanager
-    def _lease(self, inputs: ImageInputs, warnings: list[str]) -> Iterator[leases.Hold | None]:
+    def _lease(self, inputs: ImageInputs, warnings: list[str]) -> Iterator[leases.HeldLease | None]:
         """Without one, the worst is that another controller builds the same image too."""
         client, image, hold = inputs.lookup.connect(), str(inputs.source), None
         with contextlib.ExitStack() as stack:

@@ -11,7 +11,7 @@ from ....module_utils._errors import KmodError
 from ..._cluster import Client
 from ..._cluster.api.client import Object, OutageError
 from ..._cluster.builds.jobs import BuildJob, JobStatus
-from ..._images.building import SCRIPT, BuildRequest
+from ..._images.building.request import SCRIPT, BuildRequest
 from ..._images.registries import split_reference
 from ..._images.skopeo import platform_of
 from ..._models.references import parse_reference

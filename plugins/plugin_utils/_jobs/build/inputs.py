@@ -10,7 +10,8 @@ from pathlib import Path
 from ....module_utils._codec import fingerprint
 from ....module_utils._errors import KmodError
 from ... import _spec
-from ..._images.building import BuildRequest, Compilation, SourceTree
+from ..._images.building.request import BuildRequest, Compilation
+from ..._images.building.sources import SourceTree
 from ..._images.registries import Registries, Remote
 from ..._models.source import RegistryTLS, Source
 from ..._models.text import as_utf8

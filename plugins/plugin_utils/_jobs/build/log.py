@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ....module_utils._errors import KmodError
 from ..._cluster.api.redaction import redacted
-from ..._images.building import BuildRequest, buildah
+from ..._images.building.request import BUILDAH_MISSING, BuildRequest, hint_for
 from ..._models.progress import Say, reporting_progress
 
 LINES = 30
@@ -31,11 +31,11 @@ class BuildLog:
 
     def failure(self, what: str, log: str) -> KmodError:
         lines = self._lines(log)[-LINES:]
-        if buildah.MISSING in lines:
-            return KmodError(f"{buildah.MISSING}; install the buildah package there")
+        if BUILDAH_MISSING in lines:
+            return KmodError(f"{BUILDAH_MISSING}; install the buildah package there")
         end = "".join(f"\n  {line}" for line in lines)
         ending = f" Its log ends:{end}" if lines else ""
-        return KmodError("\n".join(filter(None, (f"{what}.{ending}", buildah.hint_for(end)))))
+        return KmodError("\n".join(filter(None, (f"{what}.{ending}", hint_for(end)))))
 
     def _lines(self, log: str) -> list[str]:
         lines = redacted(_ESCAPES.sub("", log), [self._secrets]).expandtabs(4).splitlines()

@@ -23,7 +23,7 @@ from ..._models.references import split_archive
 from ..._models.source import Source
 from . import builders
 from .inputs import ImageInputs
-from .marks import Marks, Tag
+from .known_images import Marks, Tag
 from .model import BuildFailedError, BuildSettings, ImageState, PreparedImage
 
 
@@ -146,8 +146,7 @@ class BuildPipeline:
         location = f"{archive[0]}:{inputs.find('sign.unsigned_image', archive[1])}{archive[2]}"
         platform = skopeo.choose(skopeo.manifest(location, scratch), inputs.machine).platform
         policy = registries.policy.options if registries.policy else UNCHECKED
-        skopeo.transfer(location, f"oci:{scratch / 'layout'}", scratch, (*policy, *platform), ["--remove-signatures"])
-        return scratch / "layout"
+        return layouts.copied(location, scratch, (*policy, *platform), ["--remove-signatures"])
 
     def _push(self, layout: Path, tag: Tag) -> str:
         inputs, registries = self.inputs, self.images.registries

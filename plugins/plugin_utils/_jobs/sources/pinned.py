@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ....module_utils._store.model import Payload
 from ....module_utils._store.state import Build
@@ -15,6 +14,8 @@ from ..._models.references import parse_reference
 from .base import RequestKey, TargetNode
 from .registry import BuiltImage
 
+_Key = tuple[str, ...]
+
 
 class PinnedImage(BuiltImage):
     """The node's record names the image as NAME:TAG@DIGEST, so that a controller with no cache learns the pin."""
@@ -25,29 +26,26 @@ class PinnedImage(BuiltImage):
         return may_move and self.target.driver.cluster_selector is not None
 
     def build_for(self, node: TargetNode) -> Build:
-        target, settings = self.target, self.image_builder.settings
+        target = self.target
         request, stored, inputs = self._look_up(node)
         # A tag that is built here gains an architecture at a time, and so a new digest.
         built_for = (target.machine, target.kernel) if self.resolved.is_built_or_signed else ()
-        key = (str(self.location), request.trigger, inputs, *built_for)
-        pin = Pin(Cache(settings.run_folder), self.images.registries.cache, key, settings.dry)
+        key = ("pin", str(self.location), request.trigger, inputs, *built_for)
         try:
-            return self._pinned(node, pin, request, stored, self._must_ask_registry(node))
+            return self._pinned(node, key, request, stored, self._must_ask_registry(node))
         except ImageNotFoundError:
             if not target.running:
                 raise
-            return self._pinned(node, pin, request, stored, fresh=True)  # the registry has lost an earlier run's pin
+            return self._pinned(node, key, request, stored, fresh=True)  # the registry has lost an earlier run's pin
         except RegistryDownError as error:
             if stored is None:
                 raise
             node.warn(target, f"the node keeps its copy, which may not be what the other spokes have: {error}")
             return replace(self._build(node, stored.payload, stored.request), source=stored.source)
 
-    def _pinned(self, node: TargetNode, pin: Pin, request: RequestKey, stored: Build | None, fresh: bool) -> Build:
+    def _pinned(self, node: TargetNode, key: _Key, request: RequestKey, stored: Build | None, fresh: bool) -> Build:
         own = parse_reference(stored.source).digest if stored else None
-        digest = pin.digest(
-            own or "", fresh, not self.target.running, lambda trusting: self._ensure(node, trusting).digest
-        )
+        digest = self._pin(node, key, own or "", fresh)
         if not digest:
             return self._build(node, Payload(), str(request))
         name = f"{self.location}@{digest}"
@@ -56,35 +54,25 @@ class PinnedImage(BuiltImage):
         location = replace(self.location, image=image, pull_policy="IfNotPresent")
         return replace(self._stored_or_pulled(node, location, request, same), source=name)
 
+    def _pin(self, node: TargetNode, key: _Key, own: str, fresh: bool) -> str:
+        """The first host to need the image settles its digest, from an earlier run's pin or its `own` copy if it can.
 
-@dataclass(frozen=True)
-class Pin:
-    """The first host to need the image settles it, from an earlier run's pin or its own copy if it can."""
-
-    run: Cache  # shared by the forks of one run
-    lasting: Cache
-    key: tuple[str, ...]
-    dry: bool = False
-
-    def digest(self, own: str, fresh: bool, optional: bool, ask: Callable[[bool], str]) -> str:
-        """`own` is what the node has, if anything. With `fresh`, only the registry's word in this run will do.
-
-        `ask` gives that word, after any build that is due, or nothing if the build is left undone. It is told
-        whether an earlier run's answer will do: an `optional` image that is missing would cost a request in each.
+        With `fresh`, only the registry's answer in this run will do. The digest is empty if a build is left undone.
         """
-        with opened(self.run), self.run.lock("pin", *self.key):
-            pinned, confirmed = self.run.read("pin", *self.key) or (self._remembered() or own, False)
+        settings, lasting = self.image_builder.settings, self.images.registries.cache
+        with opened(run := Cache(settings.run_folder)), run.lock(*key):
+            if not (record := run.read(*key)):
+                with opened(lasting):
+                    record = (lasting.read(*key) or own, False)
+            pinned, confirmed = record
             # Neither memory is known to be the newer, and a node must not be taken back on the word of a stale one.
             if not confirmed and (fresh or not pinned or own not in ("", pinned)):
-                confirmed = fresh or bool(pinned) or not optional
-                pinned = ask(not confirmed)
-                if pinned and not self.dry:
-                    with opened(self.lasting):
-                        self.lasting.write(pinned, "pin", *self.key)
+                # An image that is missing for a kernel that is only installed would cost a request in every run.
+                confirmed = fresh or bool(pinned) or self.target.running
+                pinned = self._ensure(node, trusting=not confirmed).digest
+                if pinned and not settings.dry:
+                    with opened(lasting):
+                        lasting.write(pinned, *key)
             if pinned:
-                self.run.write([pinned, confirmed], "pin", *self.key)
+                run.write([pinned, confirmed], *key)
             return str(pinned)
-
-    def _remembered(self) -> str:
-        with opened(self.lasting):
-            return str(self.lasting.read("pin", *self.key) or "")

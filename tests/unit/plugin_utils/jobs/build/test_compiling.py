@@ -4,13 +4,13 @@ import subprocess
 import tarfile
 
 import pytest
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building import (
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building.request import (
     RESULT,
     SCRIPT,
     BuildRequest,
     Compilation,
-    SourceTree,
 )
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building.sources import SourceTree
 
 KERNEL = "9.1.0-1-arm64"
 CONF = "PACKAGE_NAME=nic\nPACKAGE_VERSION=1\nSTRIP=no\n"

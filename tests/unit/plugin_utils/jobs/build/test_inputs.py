@@ -12,14 +12,15 @@ from ansible_collections.baremetal.kmod.plugins.module_utils._errors import Kmod
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _spec
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._ansible.surveys import given_kernels
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Images
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building import BuildRequest, Compilation, sources
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building import sources
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._images.building.request import BuildRequest, Compilation
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build import (
     BuildSettings,
     ImageBuilder,
     listed_targets,
 )
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.in_cluster import staging_image
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.marks import Marks
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.build.known_images import Marks
 from hypothesis import given
 from hypothesis import strategies as st
 
