@@ -52,7 +52,7 @@ def test_a_dead_holder_is_known_by_its_silence_whatever_its_clock_said(cluster, 
         assert hold.taken_from == "dead"
 
 
-def test_a_holder_notices_that_it_was_ousted_and_leaves_its_successor_alone(cluster, client):
+def test_a_holder_notices_that_it_lost_the_lease_and_leaves_its_successor_alone(cluster, client):
     with leases.held(client, "default", "lost", patience=0, duration=2) as hold:
         cluster.request("PATCH", f"{LEASES}/lost", {"spec": {"holderIdentity": "next"}})
         assert not hold.renew()

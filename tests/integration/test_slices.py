@@ -123,7 +123,7 @@ def test_a_percentage_does_not_grow_when_a_name_is_used_again_with_other_hosts(c
 
 
 def test_a_slice_that_found_no_room_does_not_keep_a_later_one_from_mending_the_node_in_its_way(fleet):
-    cordons.close_node(fleet.connect(), "b", "cordon", cordons.Mark())
+    cordons.close_node(fleet.connect(), "b", "cordon", cordons.TurnRecord())
     settings = {"slice_of": "one", "ready_timeout": 1}
     assert "used up by b" in fleet.roll(fleet.nic("v2"), only="a", **settings)["a"].message
     assert results(fleet.roll(fleet.nic("v2"), only="bc", **settings)) == ["updated", "skipped"]

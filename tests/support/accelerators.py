@@ -67,11 +67,11 @@ class Done:
         return {each.name: each.state for each in self.hosts[host].accelerators}
 
 
-def run(links, wanted, client=None, settings=None, between=None, **order):
-    """`between` is called once the way is made, before any device is changed."""
+def run(links, wanted, client=None, settings=None, between=None, **request):
+    """`between` is called once the plugins are withdrawn, before any device is changed."""
     settings = WorkloadSettings(**{"timeout": 0, **(settings or {})})
     runs = {
-        name: HostRun(AcceleratorRequest(name, name, wanted, **order), link, lambda: client)
+        name: HostRun(AcceleratorRequest(name, name, wanted, **request), link, lambda: client)
         for name, link in links.items()
     }
     hosts = {name: each.survey() for name, each in runs.items()}
@@ -79,11 +79,11 @@ def run(links, wanted, client=None, settings=None, between=None, **order):
 
     def in_cluster(step):
         if client:
-            phases.append(ClusterRun(client, settings, [(runs[name].order, host) for name, host in hosts.items()]))
+            phases.append(ClusterRun(client, settings, [(runs[name].request, host) for name, host in hosts.items()]))
             step(phases[-1])
             hosts.update(phases[-1].hosts)
 
-    in_cluster(ClusterRun.make_way)
+    in_cluster(ClusterRun.withdraw_plugins)
     if between:
         between()
     hosts.update({name: runs[name].prepare(host, settings.dry_run) for name, host in hosts.items()})

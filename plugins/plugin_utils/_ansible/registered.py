@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from ...module_utils._codec import decode
 from ...module_utils._errors import KmodError
 from .._jobs.apply.link import UnreachableError
+from .._jobs.workloads import HostProblems, with_problems
+from .._models.outcome import Outcome, after_labelling
 from .._models.plain import plain
 from .action import Action
 from .calls import CALL_KEY, is_ours
@@ -24,14 +28,31 @@ class HostResults:
         self._results = {module: variables.get(name) or {} for module, name in names.items()}
 
     def plugin_errors(self) -> list[str]:
-        hosts = self._results.get("device_plugin", {}).get("hosts", {})
-        return list(plain(hosts.get(self._host, {}).get("errors", {})).values())
+        return list(_problems_of(self._host, self._results).errors.values())
 
     def failure(self, job: str) -> tuple[list[str], bool]:
         """What fails the host at the role's end, and whether it is unreachable. `status` only reports a plugin."""
         result = self._results["kmod"]
-        errors = plain([result["error"], *self._results.get("node_sync", {}).get("errors", ())])
-        return errors + ([] if job == "status" else self.plugin_errors()), bool(result["node"]["unreachable"])
+        errors = _later_errors(self._host, self._results, plugins=job != "status")
+        return [plain(result["error"]), *errors], bool(result["node"]["unreachable"])
+
+
+def concluded(host: str, outcome: Outcome, results: Mapping[str, Mapping[str, Any]]) -> Outcome:
+    """`kmod`'s outcome for the report, with what the tasks after it found."""
+    failed = outcome.failed or bool(_later_errors(host, results))
+    for synced in plain(results.get("node_sync", {}).get("nodes", ())):
+        outcome = after_labelling(outcome, synced["node_name"], synced["error"])
+    return replace(with_problems(outcome, _problems_of(host, results)), failed=failed)
+
+
+def _later_errors(host: str, results: Mapping[str, Mapping[str, Any]], plugins: bool = True) -> list[str]:
+    """What fails a host after `kmod`. The report and the role's last task both go by this."""
+    labelling = plain(results.get("node_sync", {}).get("errors", ()))
+    return [*labelling, *(_problems_of(host, results).errors.values() if plugins else ())]
+
+
+def _problems_of(host: str, results: Mapping[str, Mapping[str, Any]]) -> HostProblems:
+    return decode(HostProblems, plain(results.get("device_plugin", {}).get("hosts", {}).get(host, {})))
 
 
 class Registered:

@@ -2,9 +2,8 @@
 
 from .api.client import Client
 from .api.connection import connect
-from .api.data_objects import read_data
+from .api.data_objects import pull_secret, read_data
 from .api.options import CLUSTER_OPTIONS, is_blank
-from .api.pull_secrets import pull_secret
 from .module.kmm_modules import read_modules
 from .module.records import is_record_paused
 from .node.labels import DEFAULT_LABEL_PREFIX, check_prefix

@@ -9,13 +9,12 @@ from pathlib import Path
 from ...module_utils._codec import encode
 from .._models.accelerators import HostReadiness, PluginStatus
 from .._models.clock import timestamp
-from .content import NOTHING, harmless
+from .content import FORMAT, NOTHING, counted, harmless, host_counts
 from .files import save
 from .markup import table, tag
 from .page import framed
 from .terminal import aligned, told
 
-FORMAT = 1
 _HOST_COLUMNS = ("node", "hardware", "accelerator", "state")
 _PLUGIN_COLUMNS = ("plugin", "daemonset", "desired", "ready", "nodes")
 _NAMES_SHOWN = 8
@@ -26,7 +25,7 @@ def accelerator_table(hosts: Sequence[HostReadiness], plugins: Sequence[PluginSt
     if plugins:
         text += aligned([[name.upper() for name in _PLUGIN_COLUMNS], *_plugin_rows(plugins, _NAMES_SHOWN)])
     text += [line for host in hosts for line in told(host.host, _notes(host))]
-    return "\n".join([*text, _totals(hosts)])
+    return "\n".join([*text, counted(host_counts(hosts))])
 
 
 def write_accelerators(
@@ -39,7 +38,7 @@ def write_accelerators(
         save(path, json.dumps(head | body, indent=2) + "\n")
         return
     tables = (("hosts", _HOST_COLUMNS, _host_rows(hosts)), ("plugins", _PLUGIN_COLUMNS, _plugin_rows(plugins, None)))
-    parts = [tag("p", f"{_totals(hosts)}. Written {created}.")]
+    parts = [tag("p", f"{counted(host_counts(hosts))}. Written {created}.")]
     for name, columns, rows in tables:
         cells = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
         parts += [tag("h2", name.capitalize()), table(map(str.capitalize, columns), [cells], name)]
@@ -69,17 +68,3 @@ def _notes(host: HostReadiness) -> Iterator[str]:
         yield f"{'unreachable' if host.unreachable else 'failed'}: {host.message}"
     yield from (f"{each.name}: {each.message}" for each in host.accelerators if each.message)
     yield from (f"warning: {warning}" for warning in host.warnings)
-
-
-def host_counts(hosts: Sequence[HostReadiness]) -> dict[str, int]:
-    return {
-        "nodes": len(hosts),
-        "changed": sum(host.changed for host in hosts),
-        "failed": sum(host.failed and not host.unreachable for host in hosts),
-        "unreachable": sum(host.unreachable for host in hosts),
-    }
-
-
-def _totals(hosts: Sequence[HostReadiness]) -> str:
-    parts = [f"{count} {name}" for name, count in host_counts(hosts).items() if count and name != "nodes"]
-    return ", ".join([f"{len(hosts)} node{'' if len(hosts) == 1 else 's'}", *parts])

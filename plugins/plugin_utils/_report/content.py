@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._codec import encode
+from .._models.accelerators import HostReadiness
 from .._models.outcome import BuildSummary, DriverOutcome, Outcome
 from .._models.preflight import Matrix
 from .preflight import preflight_section
@@ -53,7 +54,9 @@ def rows(outcome: Outcome) -> list[tuple[str, ...]]:
     """A row for each driver, or else one for the host, so that no host goes unseen."""
     idle = "cluster not selected" if outcome.left_alone else "no drivers"
     state = "unreachable" if outcome.unreachable else "failed" if outcome.failed else idle
-    cells: list[tuple[str, ...]] = [(title(driver), *builds(driver), driver.state) for driver in outcome.drivers]
+    cells: list[tuple[str, ...]] = [
+        (short_key(driver.key), *builds(driver), driver.state) for driver in outcome.drivers
+    ]
     return [
         tuple(harmless(cell) or NOTHING for cell in (outcome.host, outcome.kernel, *rest))
         for rest in cells or [("", "", "", state)]
@@ -79,18 +82,24 @@ def troubles(outcome: Outcome) -> Iterator[str]:
         yield f"failed: {own or 'no reason given'}"
     for driver in explained:
         message = driver.message.removeprefix(f"{driver.name}: ") or "no reason given"
-        yield f"{title(driver)}{' failed' if driver.failed else ''}: {message}"
+        yield f"{short_key(driver.key)}{' failed' if driver.failed else ''}: {message}"
     for warning in outcome.warnings:
         yield f"warning: {warning}"
+
+
+def host_counts(hosts: Sequence[Outcome | HostReadiness]) -> dict[str, int]:
+    return {
+        "nodes": len(hosts),
+        "changed": sum(host.changed for host in hosts),
+        "failed": sum(host.failed and not host.unreachable for host in hosts),
+        "unreachable": sum(host.unreachable for host in hosts),
+    }
 
 
 def summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     states = Counter(driver.state for outcome in outcomes for driver in outcome.drivers)
     return {
-        "nodes": len(outcomes),
-        "changed": sum(outcome.changed for outcome in outcomes),
-        "failed": sum(outcome.failed and not outcome.unreachable for outcome in outcomes),
-        "unreachable": sum(outcome.unreachable for outcome in outcomes),
+        **host_counts(outcomes),
         "reboot_needed": sum(outcome.reboot.needed for outcome in outcomes),
         "reboot_unsafe": sum(outcome.reboot.safe is False for outcome in outcomes),
         "driver_states": dict(sorted(states.items())),
@@ -98,18 +107,20 @@ def summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def totals(outcomes: Sequence[Outcome], check_mode: bool = False) -> str:
-    counts = summary(outcomes)
+    counts, turns = summary(outcomes), Counter(outcome.rollout for outcome in outcomes)
     wording = {
         "changed": "would change" if check_mode else "changed",
-        "failed": "failed",
-        "unreachable": "unreachable",
         "reboot_needed": "in need of a reboot",
         "reboot_unsafe": "not safe to reboot",
     }
-    parts = [f"{counts[key]} {words}" for key, words in wording.items() if counts[key]]
-    turns = Counter(outcome.rollout for outcome in outcomes)
-    parts += [f"{turns[key]} {key}" for key in ("changing", "waiting", "skipped", "rolled-back") if turns[key]]
-    return ", ".join([f"{len(outcomes)} node{'' if len(outcomes) == 1 else 's'}", *parts])
+    worded = {wording.get(key, key): count for key, count in counts.items() if key != "driver_states"}
+    return counted(worded | {key: turns[key] for key in ("changing", "waiting", "skipped", "rolled-back")})
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """As in "3 nodes, 1 failed". A count of zero is left out."""
+    parts = [f"{count} {name}" for name, count in counts.items() if count and name != "nodes"]
+    return ", ".join([f"{counts['nodes']} node{'' if counts['nodes'] == 1 else 's'}", *parts])
 
 
 def _reboot_safety(outcome: Outcome) -> str:
@@ -117,10 +128,6 @@ def _reboot_safety(outcome: Outcome) -> str:
     safety = {True: SAFE, False: "NOT safe to reboot", None: "not known to be safe to reboot"}[reboot.safe]
     why = f": {'; '.join(reboot.reasons)}" if reboot.reasons else ""
     return f"{'reboot needed; ' if reboot.needed else ''}{safety}{why}"
-
-
-def title(driver: DriverOutcome) -> str:
-    return short_key(driver.key)
 
 
 def short_key(key: str) -> str:

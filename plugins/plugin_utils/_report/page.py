@@ -8,19 +8,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._models.outcome import Outcome
-from .._models.preflight import Matrix
-from .content import totals
-from .markup import Markup, tag
+from .._models.preflight import Cell, Matrix
+from .content import NOTHING, short_key, totals, troubles
+from .markup import Markup, table, tag
 from .page_nodes import nodes_section, spokes_section
-from .page_preflight import preflight_section
-from .preflight import matrix_totals
+from .preflight import cell_text, drivers, grid, matrix_totals
+
+_TONES = {"passed": "good", "failed": "bad", "unbuilt": "drift", "skipped": "idle"}
 
 
 def page(outcomes: Sequence[Outcome], job: str, check_mode: bool, created: str, matrix: Matrix | None = None) -> str:
     if matrix is None:
         total, parts = totals(outcomes), [*spokes_section(outcomes), *nodes_section(outcomes)]
     else:
-        total, parts = matrix_totals(matrix), preflight_section(matrix, outcomes)
+        total, parts = matrix_totals(matrix), _preflight_section(matrix, outcomes)
     return framed(f"Kernel modules: {job}", check_mode, [tag("p", f"{total}. Written {created}."), *parts])
 
 
@@ -43,3 +44,19 @@ def framed(subject: str, check_mode: bool, parts: Sequence[Markup]) -> str:
 
 def _allowance(content: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
+
+
+def _preflight_section(matrix: Matrix, outcomes: Sequence[Outcome]) -> list[Markup]:
+    rows = (
+        tag("tbody", tag("tr", tag("th", kernel, tag("small", machine), scope="row"), *map(_cell, cells)))
+        for (kernel, machine), cells in grid(matrix).items()
+    )
+    notes = (tag("li", f"{outcome.host}: {note}") for outcome in outcomes for note in troubles(outcome))
+    heads = ("Kernel", *map(short_key, drivers(matrix)))
+    return [tag("h2", "Kernels"), table(heads, rows, "preflight"), tag("ul", *notes)]
+
+
+def _cell(cell: Cell | None) -> Markup:
+    if cell is None:
+        return tag("td", NOTHING, class_="idle")
+    return tag("td", cell_text(cell), tag("small", cell.source), tag("p", cell.reason), class_=_TONES[cell.state])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from .._models.outcome import DriverOutcome, DriverState, Outcome
-from .content import NOTHING, builds, title, troubles
+from .content import NOTHING, builds, short_key, troubles
 from .markup import Markup, table, tag
 from .spokes import managed_modules
 
@@ -25,7 +25,7 @@ _MARKS: dict[str, tuple[str, Callable[[Outcome], bool]]] = {
 
 
 def nodes_section(outcomes: Sequence[Outcome]) -> list[Markup]:
-    drivers = {driver.key: title(driver) for outcome in outcomes for driver in outcome.drivers}
+    drivers = {driver.key: short_key(driver.key) for outcome in outcomes for driver in outcome.drivers}
     marks = [_marks(outcome) for outcome in outcomes]
     bodies = (_node(outcome, own, list(drivers)) for outcome, own in zip(outcomes, marks, strict=True))
     heads = ("Node", "Kernel", *drivers.values(), "Reboot")

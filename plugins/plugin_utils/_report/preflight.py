@@ -29,8 +29,8 @@ _REASONS = {
 def preflight_section(matrix: Matrix, now: str) -> dict[str, Any]:
     return {
         "summary": counts(matrix),
-        "kernels": [{"kernel": kernel, "architecture": machine} for kernel, machine in kernels(matrix)],
-        "drivers": list(dict.fromkeys(cell.key for cell in matrix.cells)),
+        "kernels": [{"kernel": kernel, "architecture": machine} for kernel, machine in grid(matrix)],
+        "drivers": drivers(matrix),
         "cells": encode(matrix.cells),
         "validations": [_with_status(each, matrix.cells, now) for each in matrix.validations],
     }
@@ -45,19 +45,23 @@ def matrix_totals(matrix: Matrix) -> str:
     return ", ".join(f"{count} {state}" for state, count in counts(matrix).items() if count) or "nothing was checked"
 
 
-def cell_text(cell: Cell | None) -> str:
-    if cell is None:
-        return ""
+def cell_text(cell: Cell) -> str:
     if cell.state == "passed":
         return "ok" + (" (built, pushed)" if cell.pushed else " (built)" if cell.built else "")
     return f"FAILED: {cell.check}" if cell.state == "failed" else cell.state
 
 
-def kernels(matrix: Matrix) -> list[tuple[str, str]]:
-    return list(dict.fromkeys((cell.kernel, cell.architecture) for cell in matrix.cells))
+def drivers(matrix: Matrix) -> list[str]:
+    return list(dict.fromkeys(cell.key for cell in matrix.cells))
 
 
-def worst(cells: Iterable[Cell], place: Callable[[Cell], K]) -> dict[K, Cell]:
+def grid(matrix: Matrix) -> dict[tuple[str, str], list[Cell | None]]:
+    """For each kernel and architecture, the cell of each of the `drivers`."""
+    shown, keys = _worst(matrix.cells, lambda cell: (cell.kernel, cell.architecture, cell.key)), drivers(matrix)
+    return {(kernel, machine): [shown.get((kernel, machine, key)) for key in keys] for kernel, machine, __ in shown}
+
+
+def _worst(cells: Iterable[Cell], place: Callable[[Cell], K]) -> dict[K, Cell]:
     """Hosts with inputs of their own can give one driver several cells for one kernel."""
     found = defaultdict(list)
     for cell in cells:
@@ -66,7 +70,7 @@ def worst(cells: Iterable[Cell], place: Callable[[Cell], K]) -> dict[K, Cell]:
 
 
 def _with_status(validation: Validation, cells: Sequence[Cell], now: str) -> dict[str, Any]:
-    own = worst((cell for cell in cells if cell.kernel == validation.kernel), lambda cell: cell.key).values()
+    own = _worst((cell for cell in cells if cell.kernel == validation.kernel), lambda cell: cell.key).values()
     status: dict[str, Any]
     if validation.api_version.endswith("/v1beta1"):
         status = {"crStatuses": {key: _status(cell, now) for cell in own for key in (cell.key, cell.name)}}

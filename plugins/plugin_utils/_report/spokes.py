@@ -1,4 +1,4 @@
-"""How each ManagedClusterModule stands on the clusters that it selects."""
+"""The status of each ManagedClusterModule on the clusters that it selects."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ def managed_modules(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
 
 def _status(key: str, clusters: dict[str, list[Outcome]]) -> dict[str, Any]:
     namespace, __, name = key.partition("/")
-    standings = {cluster: {_standing(host, key) for host in hosts} for cluster, hosts in sorted(clusters.items())}
+    states = {cluster: {_state(host, key) for host in hosts} for cluster, hosts in sorted(clusters.items())}
     names = {
-        "desired": list(standings),
-        "applied": [cluster for cluster, found in standings.items() if found == {"applied"}],
-        "degraded": [cluster for cluster, found in standings.items() if "degraded" in found],
+        "desired": list(states),
+        "applied": [cluster for cluster, found in states.items() if found == {"applied"}],
+        "degraded": [cluster for cluster, found in states.items() if "degraded" in found],
     }
     return {
         "name": name,
@@ -40,7 +40,7 @@ def _status(key: str, clusters: dict[str, list[Outcome]]) -> dict[str, Any]:
     }
 
 
-def _standing(outcome: Outcome, key: str) -> str:
+def _state(outcome: Outcome, key: str) -> str:
     driver = next((each for each in outcome.drivers if each.key == key), None)
     if driver is None or driver.failed or driver.state in _BROKEN or outcome.unreachable:
         return "degraded"

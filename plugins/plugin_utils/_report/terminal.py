@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from .._models.outcome import Outcome
 from .._models.preflight import Matrix
 from .content import COLUMNS, NOTHING, SAFE, harmless, lines, notes, rows, short_key, totals, troubles
-from .preflight import cell_text, kernels, matrix_totals, worst
+from .preflight import cell_text, drivers, grid, matrix_totals
 from .spokes import managed_modules
 
 _MOST_NAMED = 3
@@ -39,10 +39,8 @@ def _told_once(outcomes: Sequence[Outcome], notes_of: Callable[[Outcome], Iterab
 
 
 def matrix_table(matrix: Matrix, outcomes: Sequence[Outcome]) -> str:
-    drivers = list(dict.fromkeys(cell.key for cell in matrix.cells))
-    shown = worst(matrix.cells, lambda cell: (cell.kernel, cell.architecture, cell.key))
-    body = [[*row, *(cell_text(shown.get((*row, key))) or NOTHING for key in drivers)] for row in kernels(matrix)]
-    text = aligned([list(map(harmless, row)) for row in (["KERNEL", "ARCH", *map(short_key, drivers)], *body)])
+    body = [[*row, *(cell_text(cell) if cell else NOTHING for cell in cells)] for row, cells in grid(matrix).items()]
+    text = aligned([list(map(harmless, row)) for row in (["KERNEL", "ARCH", *map(short_key, drivers(matrix))], *body)])
     for cell in matrix.cells:
         if cell.check:
             text += told(f"{short_key(cell.key)} on {cell.kernel}", [f"{cell.check}: {cell.reason}"])

@@ -20,8 +20,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordinati
     report_parts,
 )
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.module import ownership, records
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import announced as events
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import cordons, features
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node import cordons, events, features
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.accelerators.admission import certificates, webhooks
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.merged_report import Account
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import accelerators, outcome, preflight
@@ -59,8 +58,8 @@ def journal_step(kind, fields):
 
 def node_annotations(node):
     return {
-        cordons.ROLLOUT_KEY: dumps(cordons.read_mark(node)),
-        events.ANNOTATION: events.read_ledger(node["metadata"]).annotation(),
+        cordons.ROLLOUT_KEY: dumps(cordons.read_turn_record(node)),
+        events.ANNOTATION: events.read_announced(node["metadata"]).annotation(),
         features.ANNOTATION: dumps(features.read_features(node["metadata"])),
     }
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import ssl
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -15,6 +16,7 @@ from ..._models.waiting import Attempts
 from . import library
 
 Object = dict[str, Any]
+_T = TypeVar("_T")
 _E = TypeVar("_E", bound=KmodError)
 
 PAGE_SIZE = 500
@@ -102,13 +104,9 @@ class Client:
         self._configuration = configuration
         self._pool = pool
         self._headers = headers
-        self._url = library.urllib3.util.parse_url(configuration.host)._replace(auth=None).url
+        self.url: str = library.urllib3.util.parse_url(configuration.host)._replace(auth=None).url
         self._last_answer = 0.0
         self._down = False
-
-    @property
-    def url(self) -> str:
-        return str(self._url)
 
     def get(self, ref: Ref, *, metadata_only: bool = False) -> Object:
         return self._request("get", ref, accept=_METADATA if metadata_only else _JSON)
@@ -122,7 +120,7 @@ class Client:
     def log(self, pod: Ref, container: str, lines: int) -> str:
         """Tried once: a kubelet that does not answer is no sign that the API server is down."""
         ref = replace(pod, subresource="log")
-        url = f"{self._url}{ref.path}?{urlencode({'container': container, 'tailLines': lines, 'limitBytes': 4096})}"
+        url = f"{self.url}{ref.path}?{urlencode({'container': container, 'tailLines': lines, 'limitBytes': 4096})}"
         try:
             return str(self._read("get", ref, self._send("get", url, ("*/*", _JSON), None, _LOG_TIMEOUT))["text"])
         except _PassingError as error:
@@ -164,8 +162,7 @@ class Client:
     def patch_metadata(self, ref: Ref, metadata: Object) -> Object:
         """Like `patch`, with only metadata going either way."""
         answer = self._request("patch", ref, accept=_METADATA, body={"metadata": metadata}, sent_as=_MERGE)
-        patched: Object = answer["metadata"]
-        return patched
+        return dict(answer["metadata"])
 
     def delete(self, ref: Ref, uid: str, *, resource_version: str = "", dry_run: bool = False) -> bool:
         """False if that object is gone, even if a namesake is there; or if it is no longer at `resource_version`."""
@@ -177,19 +174,25 @@ class Client:
             return False
         return True
 
-    def evict(self, pod: Ref, uid: str, *, dry_run: bool = False) -> bool:
-        """False if that Pod is gone. Raises EvictionRefusedError at once, so that other Pods get their turn."""
+    def evict(self, pod: Ref, uid: str) -> None:
+        """Does nothing if that Pod is gone. Raises EvictionRefusedError at once, so that other Pods get their turn."""
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": {"preconditions": {"uid": uid}, "dryRun": ["All"] * dry_run},
+            "deleteOptions": {"preconditions": {"uid": uid}},
         }
-        try:
+        with contextlib.suppress(NotFoundError, ConflictError):
             self._request("create", replace(pod, subresource="eviction"), body=body)
-        except (NotFoundError, ConflictError):
-            return False
-        return True
+
+    def retrying_conflicts(self, read_and_write: Callable[[], _T]) -> _T:
+        """Calls it again whenever someone else changed the object between its read and its write."""
+        for __ in Attempts(self.timeout):
+            try:
+                return read_and_write()
+            except ConflictError as error:
+                conflict = error
+        raise conflict
 
     def _request(
         self,
@@ -201,7 +204,7 @@ class Client:
         query: Object | None = None,
         sent_as: str = _JSON,
     ) -> Object:
-        url = self._url + ref.path + (f"?{urlencode(query)}" if query else "")
+        url = self.url + ref.path + (f"?{urlencode(query)}" if query else "")
         started = time.monotonic()
         # Once the server is known to be down, a thousand Nodes must not each wait out the deadline.
         tries = Attempts(0 if self._down else self.timeout)
@@ -242,7 +245,7 @@ class Client:
             ):
                 raise _PassingError(f"no answer ({cause})") from None
             raise KmodError(
-                f"TLS with {self._url} failed: {cause}. Check the address, `ca_cert` and any client certificate."
+                f"TLS with {self.url} failed: {cause}. Check the address, `ca_cert` and any client certificate."
             ) from None
 
     def _read(self, verb: str, ref: Ref, response: Any) -> Object:
@@ -286,7 +289,7 @@ class Client:
         raise self._error(verb, ref, cause, KmodError)
 
     def _error(self, verb: str, ref: Ref, cause: str, kind: type[_E]) -> _E:
-        return kind(f"cannot {verb} {ref} at {self._url}: {cause}")
+        return kind(f"cannot {verb} {ref} at {self.url}: {cause}")
 
 
 def _writing(dry_run: bool) -> Object:

@@ -53,7 +53,26 @@ def load(
     complaints = _Complaints()
     logging.getLogger().addHandler(complaints)
     try:
-        _load(source, paths, settings, configuration, read, str(keys))
+        # As with kubectl, an empty file in a list is passed over.
+        files = {path: content for path in paths if (content := _parsed(_text(path, read)))}
+        contents = list(files.values()) if paths else [_parsed(source) if isinstance(source, str) else source]
+        used = list(files)
+        # Of several files, kubectl obeys the first that names a context; left to itself, the library obeys the last.
+        context = settings.context or next(filter(None, (content.get("current-context") for content in contents)), None)
+        if len(used) > 1 or (used and settings.persist_config):
+            for path in used:
+                if is_vaulted(data := path.read_bytes()) or encoding_of(data) != "utf-8":
+                    raise KmodError(f"in a list, or with persist_config, {path.name} must be UTF-8 and not in a vault")
+            joined = os.pathsep.join(map(str, used))
+            library.kube_config.load_kube_config(
+                joined, context, configuration, settings.persist_config, temp_file_path=str(keys)
+            )
+        else:
+            folder = str(used[0].parent) if used else ""
+            loader = library.kube_config.KubeConfigLoader(
+                contents[0], context, config_base_path=folder, temp_file_path=str(keys)
+            )
+            loader.load_and_set(configuration)
     except Exception as error:  # The library does not check the file's shape, so it can raise anything.
         raise KmodError(f"kubeconfig {', '.join(map(str, paths)) or '(inline)'}: {_cause(error)}") from None
     finally:
@@ -73,36 +92,6 @@ def _files(source: str, search: Sequence[Path]) -> list[Path]:
     if not found:
         raise missing[0]
     return found
-
-
-def _load(
-    source: str | dict[str, Any],
-    paths: list[Path],
-    settings: ClusterSettings,
-    configuration: Any,
-    read: Read,
-    keys: str,
-) -> None:
-    # As with kubectl, an empty file in a list is passed over.
-    files = {path: content for path in paths if (content := _parsed(_text(path, read)))}
-    contents = list(files.values()) if paths else [_parsed(source) if isinstance(source, str) else source]
-    paths = list(files)
-    # Of several files, kubectl obeys the first that names a context; left to itself, the library obeys the last.
-    context = settings.context or next(filter(None, (content.get("current-context") for content in contents)), None)
-    if len(paths) > 1 or (paths and settings.persist_config):
-        for path in paths:
-            if is_vaulted(data := path.read_bytes()) or encoding_of(data) != "utf-8":
-                raise KmodError(f"in a list, or with persist_config, {path.name} must be UTF-8 and not in a vault")
-        joined = os.pathsep.join(map(str, paths))
-        library.kube_config.load_kube_config(
-            joined, context, configuration, settings.persist_config, temp_file_path=keys
-        )
-    else:
-        folder = str(paths[0].parent) if paths else ""
-        loader = library.kube_config.KubeConfigLoader(
-            contents[0], context, config_base_path=folder, temp_file_path=keys
-        )
-        loader.load_and_set(configuration)
 
 
 def _text(path: Path, read: Read) -> str:

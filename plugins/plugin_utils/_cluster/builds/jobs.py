@@ -1,4 +1,4 @@
-"""A build as a Job: its objects, and how it stands."""
+"""A build as a Job: its objects, and its status."""
 
 from __future__ import annotations
 

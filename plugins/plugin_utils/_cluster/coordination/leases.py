@@ -51,14 +51,14 @@ def create(client: Client, ref: Ref, metadata: Object, spec: Object) -> bool:
         raise KmodError(f"there is no namespace {ref.namespace}: kubectl create namespace {ref.namespace}") from None
 
 
-class Hold:
+class HeldLease:
     """A Lease that is ours, or is to be."""
 
     def __init__(self, client: Client, ref: Ref, duration: int, holder: str, labels: Mapping[str, str]) -> None:
         self.ref, self.holder = ref, holder
         self.taken_from = ""  # the dead holder, if there was one
         self._client, self._duration, self._labels = client, duration, labels
-        self._ousted = False
+        self._lost = False
         self._renewing = threading.Lock()
 
     def acquire(self, patience: float, waiting: Callable[[str], None]) -> None:
@@ -67,7 +67,7 @@ class Hold:
             asked = time.monotonic()
             lease = self._client.find(self.ref)
             if lease is None:
-                spec = {**self._terms(), "acquireTime": timestamp()}
+                spec = {**self._spec(), "acquireTime": timestamp()}
                 create(self._client, self.ref, {"labels": self._labels}, spec)
                 lease = self._client.find(self.ref)
             if lease is None:
@@ -95,29 +95,29 @@ class Hold:
             return False
 
     def renew_until(self, done: threading.Event) -> None:
-        while not (done.wait(self._duration / _RENEWALS) or self._ousted):
+        while not (done.wait(self._duration / _RENEWALS) or self._lost):
             self.renew()
 
     def release(self) -> None:
         """If this fails, the Lease runs out by itself."""
         with contextlib.suppress(KmodError):
-            if not self._ousted and (lease := self._read_own()):
+            if not self._lost and (lease := self._read_own()):
                 metadata = lease["metadata"]
                 self._client.delete(self.ref, metadata["uid"], resource_version=metadata["resourceVersion"])
-        self._ousted = True
+        self._lost = True
 
     def _read_own(self) -> Object | None:
         lease = self._client.find(self.ref)
-        self._ousted = lease is None or (lease.get("spec") or {}).get("holderIdentity") != self.holder
-        return None if self._ousted else lease
+        self._lost = lease is None or (lease.get("spec") or {}).get("holderIdentity") != self.holder
+        return None if self._lost else lease
 
-    def _terms(self) -> Object:
+    def _spec(self) -> Object:
         return {"holderIdentity": self.holder, "leaseDurationSeconds": self._duration, "renewTime": timestamp()}
 
     def _write(self, lease: Object, more: Object) -> bool:
         metadata = {"resourceVersion": lease["metadata"]["resourceVersion"]}
         try:
-            self._client.patch(self.ref, {"metadata": metadata, "spec": {**self._terms(), **more}})
+            self._client.patch(self.ref, {"metadata": metadata, "spec": {**self._spec(), **more}})
         except (ConflictError, NotFoundError):
             return False
         return True
@@ -134,13 +134,13 @@ def held(
     holder: str = "",
     labels: Mapping[str, str] | None = None,
     waiting: Callable[[str], None] = lambda __: None,
-) -> Iterator[Hold]:
+) -> Iterator[HeldLease]:
     """Waits up to `patience` seconds for the Lease, renews it in the background, and deletes it at the end.
 
     Only a `patience` above `duration` outlasts a dead holder. `waiting` is told each holder that is in the way.
     Raises BusyError, or ForbiddenError if the account may not get, create and patch Leases.
     """
-    hold = Hold(client, lease_ref(namespace, name), duration, holder or new_identity(), labels or {})
+    hold = HeldLease(client, lease_ref(namespace, name), duration, holder or new_identity(), labels or {})
     hold.acquire(patience, waiting)
     done = threading.Event()
     renewer = threading.Thread(target=hold.renew_until, args=(done,), daemon=True)

@@ -33,7 +33,9 @@ def exchange(client: Client, namespace: str, run: str, part: str, outcomes: Sequ
     for old in client.list_metadata(maps, labels=f"{LABEL},{LABEL}!={group}"):
         if now - datetime.fromisoformat(old["creationTimestamp"]).timestamp() > 7 * KEPT_FOR:
             client.delete(Ref("configmaps", old["name"], namespace), old["uid"])
-    found = sorted(client.list_objects(maps, labels=f"{LABEL}={group}"), key=lambda one: _made(one["metadata"]))
+    found = sorted(
+        client.list_objects(maps, labels=f"{LABEL}={group}"), key=lambda one: one["metadata"]["creationTimestamp"]
+    )
     return [unpacked(one) for one in found if one["metadata"]["name"] != name]
 
 
@@ -54,11 +56,7 @@ def unpacked(stored: Object) -> list[Outcome]:
         raise KmodError(f"{where} is damaged ({error}); delete it") from None
 
 
-def _made(metadata: Object) -> str:
-    return str(metadata["creationTimestamp"])
-
-
 def _written(stored: Object) -> float:
     """By the API server's clock."""
     times = [each["time"] for each in stored["metadata"].get("managedFields") or () if each.get("time")]
-    return datetime.fromisoformat(max(times, default=_made(stored["metadata"]))).timestamp()
+    return datetime.fromisoformat(max(times, default=stored["metadata"]["creationTimestamp"])).timestamp()

@@ -187,9 +187,9 @@ def covers(live: Any, wanted: Any) -> bool:
 def _lacking(live: Object, manifest: Object) -> list[str]:
     """The parts of the manifest that `live` does not have. A label counts even if its value is empty."""
     lacking = [key for key in manifest if key != "metadata" and not covers(live.get(key), manifest[key])]
-    for mark in ("label", "annotation"):
-        found, wanted = (body["metadata"].get(f"{mark}s") or {} for body in (live, manifest))
-        lacking += [f"{mark} {key}" for key, value in wanted.items() if found.get(key) != (value or "")]
+    for part in ("label", "annotation"):
+        found, wanted = (body["metadata"].get(f"{part}s") or {} for body in (live, manifest))
+        lacking += [f"{part} {key}" for key, value in wanted.items() if found.get(key) != (value or "")]
     return lacking
 
 
@@ -216,11 +216,11 @@ def _content(body: Object) -> Object:
 
 
 def _text(body: Object | None) -> str:
-    return "" if body is None else str(yaml.safe_dump(_tidied(masked(_content(body)))))
+    return "" if body is None else str(yaml.safe_dump(_without_unshown(masked(_content(body)))))
 
 
-def _tidied(value: Any) -> Any:
+def _without_unshown(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    kept = {key: _tidied(item) for key, item in value.items() if key not in _UNSHOWN_ANNOTATIONS}
+    kept = {key: _without_unshown(item) for key, item in value.items() if key not in _UNSHOWN_ANNOTATIONS}
     return {key: item for key, item in kept.items() if item or key != "annotations"}

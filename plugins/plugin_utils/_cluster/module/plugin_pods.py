@@ -37,7 +37,7 @@ def is_hopeless(pod: Object) -> bool:
     return any(each.get("state", {}).get("waiting", {}).get("reason") in _HOPELESS for each in _containers(pod))
 
 
-def life_of(pod: Object) -> tuple[str, int]:
+def uid_and_restarts(pod: Object) -> tuple[str, int]:
     """It changes when the Pod is replaced or a container restarts."""
     return pod["metadata"]["uid"], sum(each.get("restartCount", 0) for each in _containers(pod))
 
@@ -60,7 +60,7 @@ def explain(pod: Object) -> str:
     causes += [
         _words(each) for each in status.get("conditions") or () if (each["type"], each["status"]) == _UNSCHEDULED
     ]
-    causes += [f"container {each['name']} {trouble}" for each in _containers(pod) if (trouble := _trouble(each))]
+    causes += [f"container {each['name']} {problem}" for each in _containers(pod) if (problem := _problem(each))]
     heading = f"Pod {metadata['namespace']}/{metadata['name']} is {status.get('phase', 'Pending')} and not ready"
     return f"{heading}: {'; '.join(causes)}" if causes else heading
 
@@ -94,7 +94,7 @@ def _ending(container: Object) -> Object | None:
     return ended
 
 
-def _trouble(container: Object) -> str:
+def _problem(container: Object) -> str:
     if container.get("ready"):
         return ""
     waiting, ended = container["state"].get("waiting"), _ending(container)

@@ -61,7 +61,7 @@ def record_ref(namespace: str, name: str) -> Ref:
 
 def is_paused(metadata: Object) -> bool:
     """As in Cluster API, the value does not matter."""
-    return any(PAUSED in (metadata.get(marks) or {}) for marks in ("annotations", "labels"))
+    return any(PAUSED in (metadata.get(part) or {}) for part in ("annotations", "labels"))
 
 
 def is_record_paused(client: Client, namespace: str, name: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 from ..._models.clock import timestamp
 from ..api.client import Object
@@ -15,20 +14,16 @@ _NAMES_IN_MESSAGE = 5
 _PRERELEASE = ("alpha", "beta", "dev", "pre", "rc")
 
 
-@dataclass(frozen=True)
-class ModuleStatus:
-    """How a Module stands on the Nodes that exist."""
-
-    desired: Mapping[str, NodeEntry]
-    running: Mapping[str, str]  # the version on each Node where the driver is ready
-    serving: Collection[str] | None  # the Nodes where its plugin is ready; None if it has none
-    matching: int
-    paused: bool
-    error: bool  # its objects could not be applied
-
-
-def status(module: ModuleStatus, earlier: Mapping[str, str]) -> dict[str, str]:
-    desired, running, serving = module.desired, module.running, module.serving
+def status(
+    desired: Mapping[str, NodeEntry],
+    running: Mapping[str, str],  # the version on each Node where the driver is ready
+    serving: Collection[str] | None,  # the Nodes where its plugin is ready; None if it has none
+    earlier: Mapping[str, str],
+    *,
+    matching: int,
+    module_paused: bool,
+    error: bool,  # its objects could not be applied
+) -> dict[str, str]:
     unready = [name for name in desired if name not in running]
     unavailable = [name for name in desired if name not in running or (serving is not None and name not in serving)]
     behind = [
@@ -40,14 +35,14 @@ def status(module: ModuleStatus, earlier: Mapping[str, str]) -> dict[str, str]:
         _condition("Available", not unavailable, *_about(unavailable, "NodesUnavailable", "AllNodesAvailable")),
         _condition("Progressing", bool(behind), *_about(behind, "NodesNotUpdated", "AllNodesUpdated")),
         _condition("Degraded", True, "ObjectsNotApplied", "the last run could not apply the Module's objects")
-        if module.error
+        if error
         else _condition("Degraded", bool(failed), *_about(failed, "NodesFailed", "NoNodeFailed")),
         _condition("Paused", True, "ModulePaused", "")
-        if module.paused
+        if module_paused
         else _condition("Paused", bool(paused), *_about(paused, "NodesPaused", "NotPaused")),
     ]
     counts = {
-        "matching": module.matching,
+        "matching": matching,
         "desired": len(desired),
         "updated": len(desired) - len(behind),
         "ready": len(desired) - len(unready),

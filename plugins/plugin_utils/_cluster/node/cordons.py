@@ -9,15 +9,14 @@ from typing import Literal
 from ....module_utils import _codec
 from ....module_utils._errors import KmodError
 from ..._models.formats import read_json
-from ..._models.waiting import Attempts
-from ..api.client import Client, ConflictError, Object, Ref
+from ..api.client import Client, Object, Ref
 
 ROLLOUT_KEY = "baremetal.kmod/rollout"  # of the annotation and of the taint
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Mark:
+class TurnRecord:
     """A node's turn has begun and has not ended well. Drivers are keyed by namespace/name."""
 
     format: int = FORMAT
@@ -32,7 +31,7 @@ class Mark:
         """The drivers that may have no working device, and that a turn with this input will not check."""
         return [key for key in self.ran if turn_of is None or key not in (*turn_of, *self.bystanders)]
 
-    def joined(self, fresh: Mark) -> Mark:
+    def joined(self, fresh: TurnRecord) -> TurnRecord:
         """What an unfinished turn noted is older than `fresh`, so it wins."""
         ran, asked = {**fresh.ran, **self.ran}, {*self.unproven(()), *fresh.unproven(())}
         return replace(
@@ -43,7 +42,7 @@ class Mark:
             bystanders=tuple(key for key in ran if key not in asked),
         )
 
-    def only(self, keys: Collection[str]) -> Mark:
+    def only(self, keys: Collection[str]) -> TurnRecord:
         return replace(
             self,
             ran={key: build for key, build in self.ran.items() if key in keys},
@@ -53,7 +52,7 @@ class Mark:
         )
 
 
-def read_mark(node: Object) -> Mark | None:
+def read_turn_record(node: Object) -> TurnRecord | None:
     metadata = node["metadata"]
     text = (metadata.get("annotations") or {}).get(ROLLOUT_KEY)
     if text is None:
@@ -61,7 +60,7 @@ def read_mark(node: Object) -> Mark | None:
     where = f"the annotation {ROLLOUT_KEY} of Node {metadata['name']}"
     try:
         data = read_json(where, text, FORMAT)
-        return _codec.decode(Mark, data)
+        return _codec.decode(TurnRecord, data)
     except ValueError as error:
         raise KmodError(f"{where} is damaged ({error}). Delete it, and uncordon the Node if need be.") from None
 
@@ -79,33 +78,33 @@ def is_node_ready(node: Object) -> bool:
     return all(condition["status"] == "True" for condition in conditions if condition["type"] == "Ready")
 
 
-def close_node(client: Client, name: str, method: str, fresh: Mark) -> Mark:
+def close_node(client: Client, name: str, method: str, fresh: TurnRecord) -> TurnRecord:
     """`method` is cordon, taint or none."""
 
     def patch_for(node: Object) -> Object:
-        mark, spec = (read_mark(node) or fresh).joined(fresh), {}
-        how = mark.closed or method
+        recorded, spec = (read_turn_record(node) or fresh).joined(fresh), {}
+        how = recorded.closed or method
         if how == "cordon" and not node["spec"].get("unschedulable"):
             spec = {"spec": {"unschedulable": True}}
         elif how == "taint":
             ours = {"key": ROLLOUT_KEY, "effect": "NoSchedule"}
-            return _marked(replace(mark, closed=how), {"spec": {"taints": [*_other_taints(node), ours]}})
-        return _marked(replace(mark, closed=how) if spec else mark, spec)
+            return _with_record(replace(recorded, closed=how), {"spec": {"taints": [*_other_taints(node), ours]}})
+        return _with_record(replace(recorded, closed=how) if spec else recorded, spec)
 
-    return read_mark(update_node(client, name, patch_for)) or fresh
+    return read_turn_record(update_node(client, name, patch_for)) or fresh
 
 
 def reopen_node(client: Client, name: str, unless: Collection[str] = ()) -> None:
-    """Lifts only what we put there. If the mark has drivers of `unless`, the Node stays closed for those alone."""
+    """Lifts only what we put there. If the record has drivers of `unless`, the Node stays closed for those alone."""
 
     def patch_for(node: Object) -> Object:
-        mark = read_mark(node)
-        if mark is None:
+        recorded = read_turn_record(node)
+        if recorded is None:
             return {}
-        if (rest := mark.only(unless)).ran:
-            return {} if rest == mark else _marked(rest, {})
+        if (rest := recorded.only(unless)).ran:
+            return {} if rest == recorded else _with_record(rest, {})
         undone: Object = {"cordon": {"unschedulable": None}, "taint": {"taints": _other_taints(node)}}
-        return {"metadata": {"annotations": {ROLLOUT_KEY: None}}, "spec": undone.get(mark.closed, {})}
+        return {"metadata": {"annotations": {ROLLOUT_KEY: None}}, "spec": undone.get(recorded.closed, {})}
 
     update_node(client, name, patch_for)
 
@@ -113,21 +112,19 @@ def reopen_node(client: Client, name: str, unless: Collection[str] = ()) -> None
 def update_node(client: Client, name: str, patch_for: Callable[[Object], Object]) -> Object:
     """Writes a patch only to the Node that it was worked out from."""
     ref = Ref("nodes", name)
-    for __ in Attempts(client.timeout):
+
+    def update() -> Object:
         node = client.get(ref)
-        patch = patch_for(node)
-        if not patch:
+        if not (patch := patch_for(node)):
             return node
         patch.setdefault("metadata", {})["resourceVersion"] = node["metadata"]["resourceVersion"]
-        try:
-            return client.patch(ref, patch)
-        except ConflictError as error:
-            conflict = error
-    raise conflict
+        return client.patch(ref, patch)
+
+    return client.retrying_conflicts(update)
 
 
-def _marked(mark: Mark, patch: Object) -> Object:
-    return {**patch, "metadata": {"annotations": {ROLLOUT_KEY: _codec.dumps(mark)}}}
+def _with_record(recorded: TurnRecord, patch: Object) -> Object:
+    return {**patch, "metadata": {"annotations": {ROLLOUT_KEY: _codec.dumps(recorded)}}}
 
 
 def _other_taints(node: Object) -> list[Object]:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from ....module_utils._kubelet.labels import driver_label
 from ..._models.outcome import DriverOutcome
 from ..api.client import Client, Object, Ref
-from .announced import ANNOTATION, read_ledger
 from .cordons import update_node
 from .drain import is_daemon
+from .events import ANNOTATION, read_announced
 from .labels import hold_back, wanted_labels
 
 _SLICES = Ref("resourceslices", api="resource.k8s.io/v1")
@@ -45,9 +45,9 @@ def withdraw_labels(client: Client, name: str, prefix: str, keys: Collection[str
     """Announces nothing, but notes the drivers as loaded, so that an unload that follows is still announced."""
 
     def patch_for(node: Object) -> Object:
-        labels, ledger = node["metadata"].get("labels") or {}, read_ledger(node["metadata"])
+        labels, announced = node["metadata"].get("labels") or {}, read_announced(node["metadata"])
         ready = [key for key in keys if driver_label(prefix, key) in labels]
-        noted = replace(ledger, loads={**dict.fromkeys(ready, ""), **ledger.loads})
+        noted = replace(announced, loads={**dict.fromkeys(ready, ""), **announced.loads})
         gone = dict.fromkeys(driver_label(prefix, key) for key in ready)
         return {"metadata": {"labels": gone, "annotations": {ANNOTATION: noted.annotation()}}} if ready else {}
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ....module_utils._errors import KmodError
-from ..._models.progress import Say, reporting_progress, silent
+from ..._models.progress import Say, reporting_progress
 from ..._models.waiting import attempts
 from ..api.client import Client, EvictionRefusedError, ForbiddenError, Object, OutageError, Ref
 
@@ -16,7 +16,7 @@ _MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
-class Uses:
+class DriverUsage:
     """The signs by which a Pod uses a driver."""
 
     resources: Collection[str] = ()
@@ -54,7 +54,7 @@ def is_evictable(pod: Object) -> bool:
     return not is_daemon(pod) and "kubernetes.io/config.mirror" not in (pod["metadata"].get("annotations") or {})
 
 
-def is_user(client: Client, pod: Object, uses: Uses) -> bool:
+def is_user(client: Client, pod: Object, uses: DriverUsage) -> bool:
     spec = pod["spec"]
     requested = {
         name
@@ -82,16 +82,10 @@ def _claimed_drivers(client: Client, pod: Object) -> Iterator[str]:
         yield from (result["driver"] for result in results)
 
 
-def evict_pods(client: Client, node: str, pods: Sequence[Object], seconds: float, say: Say = silent) -> None:
-    """Every Pod is tried in every round, so that one that a budget protects holds up no other."""
-    _see_off(client, node, pods, seconds, say, evicting=True)
-
-
-def await_pods_gone(client: Client, node: str, pods: Sequence[Object], seconds: float, say: Say = silent) -> None:
-    _see_off(client, node, pods, seconds, say, evicting=False)
-
-
-def _see_off(client: Client, node: str, pods: Sequence[Object], seconds: float, say: Say, evicting: bool) -> None:
+def await_pods_gone(
+    client: Client, node: str, pods: Sequence[Object], seconds: float, say: Say, *, evicting: bool = False
+) -> None:
+    """When `evicting`, every Pod is tried in every round, so that one that a budget protects holds up no other."""
     if not pods:
         return
     left = {pod["metadata"]["uid"]: pod for pod in pods}

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from ....module_utils._codec import decode, dumps
 from ....module_utils._errors import KmodError
 from ..._models.formats import read_json
-from ..._models.waiting import Attempts
-from ..api.client import Client, ConflictError, Object, Ref
+from ..api.client import Client, Object, Ref
 
 ANNOTATION = "baremetal.kmod/accelerators"
 FORMAT = 1
@@ -53,7 +52,8 @@ def foreign_labels(metadata: Object) -> dict[str, str]:
 
 def publish(client: Client, name: str, wanted: Features, dry_run: bool) -> tuple[Features, Features] | None:
     """What was ours before and is now, or None if nothing had to change. One write, so never half done."""
-    for __ in Attempts(client.timeout):
+
+    def update() -> tuple[Features, Features] | None:
         node = client.get(Ref("nodes", name))
         metadata, capacity = node["metadata"], node.get("status", {}).get("capacity") or {}
         noted, found = read_features(metadata), metadata.get("labels") or {}
@@ -64,18 +64,15 @@ def publish(client: Client, name: str, wanted: Features, dry_run: bool) -> tuple
         if after == noted and not (labels or resources):
             return None
         annotation = None if after == Features() else dumps(after)
-        marks = {"labels": labels, "annotations": {ANNOTATION: annotation}}
-        patch: Object = {"metadata": {**marks, "resourceVersion": metadata["resourceVersion"]}}
+        changes = {"labels": labels, "annotations": {ANNOTATION: annotation}}
+        patch: Object = {"metadata": {**changes, "resourceVersion": metadata["resourceVersion"]}}
         # A write to the status takes labels and annotations along.
         patch |= {"status": {"capacity": resources, "allocatable": resources}} if resources else {}
-        try:
-            if not dry_run:
-                client.patch(Ref("nodes", name, subresource="status" if resources else ""), patch)
-        except ConflictError as error:
-            conflict = error
-        else:
-            return replace(noted, labels=_among(found, noted.labels), resources=_among(amounts, noted.resources)), after
-    raise conflict
+        if not dry_run:
+            client.patch(Ref("nodes", name, subresource="status" if resources else ""), patch)
+        return replace(noted, labels=_among(found, noted.labels), resources=_among(amounts, noted.resources)), after
+
+    return client.retrying_conflicts(update)
 
 
 def _changes(

@@ -11,7 +11,7 @@ from ..._models.declarations import default_of
 from ..._models.outcome import DriverOutcome
 from ..api.client import Object
 from ..api.names import LABEL_WORD_RULE, is_subdomain
-from .cordons import read_mark
+from .cordons import read_turn_record
 
 DEFAULT_LABEL_PREFIX: str = default_of("label_prefix")
 
@@ -23,14 +23,6 @@ def check_prefix(prefix: str) -> str:
     return bare
 
 
-def ready_label(prefix: str, driver: DriverOutcome) -> str:
-    return driver_label(prefix, driver.key)
-
-
-def version_label(prefix: str, driver: DriverOutcome) -> str:
-    return driver_label(prefix, driver.key, "version.ready")
-
-
 def running_version(driver: DriverOutcome) -> str:
     return driver.running.version if driver.ready and driver.running else ""
 
@@ -40,14 +32,14 @@ def hold_back(
 ) -> list[DriverOutcome]:
     """A driver that a rollout left unfinished may be loaded and have no device, so only its turn may label it ready."""
     try:
-        mark = read_mark({"metadata": metadata})
-        unproven = mark.unproven(turn_of) if mark else []
+        recorded = read_turn_record({"metadata": metadata})
+        unproven = recorded.unproven(turn_of) if recorded else []
     except KmodError:
         unproven = [driver.key for driver in drivers]
     labels = metadata.get("labels") or ()
     return [
         replace(one, ready=None)
-        if one.ready and one.key in unproven and ready_label(prefix, one) not in labels
+        if one.ready and one.key in unproven and driver_label(prefix, one.key) not in labels
         else one
         for one in drivers
     ]

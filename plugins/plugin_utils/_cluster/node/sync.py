@@ -9,11 +9,9 @@ from dataclasses import dataclass, field, replace
 
 from ....module_utils._errors import KmodError
 from ..._models.outcome import DriverOutcome, Outcome
-from ..._models.waiting import Attempts
-from ..api.client import Client, ConflictError, Object, Ref
-from .announced import ANNOTATION, Event, read_ledger
-from .cordons import read_mark, reopen_node
-from .events import EVENTS, manifest, note_transitions
+from ..api.client import Client, Object, Ref
+from .cordons import read_turn_record, reopen_node
+from .events import ANNOTATION, EVENTS, Event, manifest, note_transitions, read_announced
 from .labels import hold_back, wanted_labels
 from .lookup import ADVICE, NODES, NodeNames, NoNodeError, canonical, read_node
 
@@ -63,7 +61,7 @@ def sync_nodes(
         result = NodeResult(outcome.host, outcome.node_name)
         has_news = any(driver.ready is not None or driver.failed for driver in outcome.drivers)
         if not isinstance(node, KmodError):
-            _NodeSync(client, outcome, prefix, node, result, turn_of).run(check_mode)
+            _NodeSync(client, outcome.drivers, prefix, node, result, turn_of).run(check_mode)
         elif has_news or not isinstance(node, NoNodeError):
             result.error = str(node)
         return result
@@ -98,26 +96,20 @@ def _locate(client: Client, outcomes: Sequence[Outcome]) -> Sequence[Object | Km
     return located
 
 
+@dataclass
 class _NodeSync:
-    def __init__(
-        self,
-        client: Client,
-        outcome: Outcome,
-        prefix: str,
-        node: Object,
-        result: NodeResult,
-        turn_of: Collection[str] | None,
-    ) -> None:
-        self._client = client
-        self._drivers = outcome.drivers
-        self._prefix = prefix
-        self._first = self._node = node
-        self._ref = Ref("nodes", node["name"])
-        self._result = result
-        self._turn_of = turn_of
-        self._wanted: dict[str, str | None] = {}
-        self._after: dict[str, str] = {}
-        result.node_name = node["name"]
+    _client: Client
+    _drivers: Sequence[DriverOutcome]
+    _prefix: str
+    _first: Object  # the Node's metadata, as it was first read
+    _result: NodeResult
+    _turn_of: Collection[str] | None
+    _wanted: dict[str, str | None] = field(default_factory=dict)
+    _after: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._node, self._ref = self._first, Ref("nodes", self._first["name"])
+        self._result.node_name = self._ref.name
 
     def run(self, check_mode: bool) -> None:
         try:
@@ -138,7 +130,7 @@ class _NodeSync:
         else:
             self._update(self._transition)
         result.before, result.after, result.changed = self._own_labels(self._first), self._after, bool(patch)
-        pending = read_ledger(self._node).pending
+        pending = read_announced(self._node).pending
         for event in pending:
             if not check_mode:
                 self._client.create(EVENTS, manifest(self._ref.name, event))
@@ -150,13 +142,13 @@ class _NodeSync:
     def _release(self, check_mode: bool) -> None:
         """A driver that is gone is no reason to keep the Node closed."""
         gone = {driver.key for driver in self._drivers if driver.state == "absent"}
-        mark = read_mark({"metadata": self._first}) if gone else None
-        if mark and gone.intersection(mark.ran):
+        recorded = read_turn_record({"metadata": self._first}) if gone else None
+        if recorded and gone.intersection(recorded.ran):
             if not check_mode:
-                reopen_node(self._client, self._ref.name, unless=mark.ran.keys() - gone)
+                reopen_node(self._client, self._ref.name, unless=recorded.ran.keys() - gone)
             self._result.changed = True
 
-    def _aim(self, node: Object) -> Sequence[DriverOutcome]:
+    def _choose_labels(self, node: Object) -> Sequence[DriverOutcome]:
         drivers = hold_back(self._prefix, self._drivers, node, self._turn_of)
         self._wanted, self._result.warnings = wanted_labels(self._prefix, drivers)
         self._after = {label: value for label, value in self._wanted.items() if value is not None}
@@ -171,32 +163,35 @@ class _NodeSync:
         return {label: value for label, value in (node.get("labels") or {}).items() if label in self._wanted}
 
     def _transition(self, node: Object) -> Object:
-        drivers = self._aim(node)
-        labels, ledger = self._own_labels(node), read_ledger(node)
-        first_seen = ledger if node is self._first else read_ledger(self._first)
-        noted = note_transitions(self._ref.name, self._prefix, drivers, (labels, self._after), ledger, first_seen)
+        drivers = self._choose_labels(node)
+        labels, announced = self._own_labels(node), read_announced(node)
+        first_seen = announced if node is self._first else read_announced(self._first)
+        noted = note_transitions(self._ref.name, self._prefix, drivers, (labels, self._after), announced, first_seen)
         patch: Object = {}
         if changes := {label: value for label, value in self._wanted.items() if labels.get(label) != value}:
             patch["labels"] = changes
-        if noted != ledger:
+        if noted != announced:
             patch["annotations"] = {ANNOTATION: noted.annotation()}
         return patch
 
     def _forget_delivered(self, node: Object) -> Object:
-        ledger = read_ledger(node)
-        rest = replace(ledger, pending=tuple(event for event in ledger.pending if event not in self._result.events))
-        return {} if rest == ledger else {"annotations": {ANNOTATION: rest.annotation()}}
+        announced = read_announced(node)
+        rest = replace(
+            announced, pending=tuple(event for event in announced.pending if event not in self._result.events)
+        )
+        return {} if rest == announced else {"annotations": {ANNOTATION: rest.annotation()}}
 
     def _update(self, patch_for: Callable[[Object], Object]) -> None:
         """Write the patch only to the Node that it was worked out from; if that is gone, work it out again."""
-        for attempt, __ in enumerate(Attempts(self._client.timeout)):
-            if attempt:
+        reread = False
+
+        def update() -> None:
+            nonlocal reread
+            if reread:
                 self._node = self._client.get(self._ref, metadata_only=True)["metadata"]
-            try:
-                if patch := patch_for(self._node):
-                    patch["resourceVersion"] = self._node["resourceVersion"]
-                    self._node = self._client.patch_metadata(self._ref, patch)
-                return
-            except ConflictError as error:
-                conflict = error
-        raise conflict
+            reread = True
+            if patch := patch_for(self._node):
+                patch["resourceVersion"] = self._node["resourceVersion"]
+                self._node = self._client.patch_metadata(self._ref, patch)
+
+        self._client.retrying_conflicts(update)

@@ -28,7 +28,7 @@ def provisioning_of(entry: Accelerator, lookup: DataObjects) -> dict[str, str]:
         raise KmodError(f"{entry.origin}: {entry.title}: {error}") from None
 
 
-def wish_of(entry: Accelerator, files: Files, node: str) -> DesiredDevice:
+def desired_device(entry: Accelerator, files: Files, node: str) -> DesiredDevice:
     """Where preparation is not ours, what we once did is undone."""
     parts = _KINDS[entry.family.preparation](entry, files, node) if entry.prepare == "host" else {}
     return DesiredDevice(OWNER, entry.title, if_present=True, **parts) if parts else undoing(entry.title)

@@ -19,38 +19,37 @@ from ..._spec.accelerators import FAMILIES
 from ..apply.link import Link, UnreachableError
 from ..apply.node_lookup import NodeLookup
 from ..data_objects import DataObjects
-from .choice import Seen, choose, kept_families
-from .desired import OWNER, provisioning_of, undoing, wish_of
-from .request import AcceleratorRequest
+from .choice import AcceleratorRequest, HostSurvey, choose, kept_families
+from .desired import OWNER, desired_device, provisioning_of, undoing
 
 
 @dataclass
 class HostRun:
-    """Nothing is raised: trouble is in what is returned."""
+    """Nothing is raised: an error is in what is returned."""
 
-    order: AcceleratorRequest
+    request: AcceleratorRequest
     link: Link
     connect: Callable[[], _cluster.Client | None]
 
     def survey(self) -> HostReadiness:
         """Changes nothing."""
-        host = HostReadiness(self.order.host, self.order.node_name, warnings=self.order.wanted.warnings)
+        host = HostReadiness(self.request.host, self.request.node_name, warnings=self.request.wanted.warnings)
         try:
             answer, facts = self._ask(Preparation(check_only=True))
             host = replace(host, hostname=facts["hostname"], kernel=facts["kernel"], families=answer.found.families)
             node_lookup = NodeLookup(self.connect, (host.node_name, host.hostname))
-            seen = self._look(node_lookup, facts, answer)
-            chosen = choose(self.order, seen)
+            survey = self._look(node_lookup, facts, answer)
+            chosen = choose(self.request, survey)
             name = node_lookup.node.name if node_lookup.node else host.node_name
             host = replace(host, node_name=name, in_cluster=bool(node_lookup.node), accelerators=tuple(chosen))
-            request = self._request(host)
-            if request.desired_devices or request.prune:
-                answer, __ = self._ask(replace(request, check_only=True))
+            preparation = self._preparation(host)
+            if preparation.desired_devices or preparation.prune:
+                answer, __ = self._ask(replace(preparation, check_only=True))
         except KmodError as error:
             return replace(host.abandoned(error), unreachable=isinstance(error, UnreachableError))
-        chosen = [self._judged(each, answer, seen) for each in chosen]
+        chosen = [self._checked(each, answer, survey) for each in chosen]
         host = replace(host, accelerators=tuple(chosen), checked=True)
-        host = self._told(host, answer, answer.expected)
+        host = self._with_answer(host, answer, answer.expected)
         host = replace(host, warnings=(*host.warnings, *self._remarks(host)))
         return host.abandoned("\n".join(answer.errors)) if answer.errors else host
 
@@ -61,63 +60,68 @@ class HostRun:
         if check_mode:
             return replace(host, changed=True)
         try:
-            answer, __ = self._ask(self._request(host))
+            answer, __ = self._ask(self._preparation(host))
         except KmodError as error:
             # What became of the devices is unknown, so their plugins stay away until the next run.
             return replace(host.unprepared(error).abandoned(), unreachable=isinstance(error, UnreachableError))
-        host = self._told(host, answer, answer.found.ready)
+        host = self._with_answer(host, answer, answer.found.ready)
         if answer.errors:
             return host.unprepared("\n".join(answer.errors))
         return replace(host, changed=host.changed or bool(answer.steps))
 
-    def _ask(self, request: Preparation) -> tuple[Prepared, dict[str, Any]]:
-        answer = self.link.call(Call("devices", devices=replace(request, gpu=self.order.gpu)), request.check_only)
+    def _ask(self, preparation: Preparation) -> tuple[Prepared, dict[str, Any]]:
+        answer = self.link.call(
+            Call("devices", devices=replace(preparation, gpu=self.request.gpu)), preparation.check_only
+        )
         return decode(Prepared, answer["prepared"]), answer["facts"]
 
-    def _look(self, node_lookup: NodeLookup, facts: dict[str, Any], answer: Prepared) -> Seen:
+    def _look(self, node_lookup: NodeLookup, facts: dict[str, Any], answer: Prepared) -> HostSurvey:
         if node_lookup.error:
             raise node_lookup.error
         if not (node_lookup.client and node_lookup.node):
-            return Seen(facts, answer.found, {**_spec.node_labels(facts), **self.order.node_labels})
+            return HostSurvey(facts, answer.found, {**_spec.node_labels(facts), **self.request.node_labels})
         metadata = read_node(node_lookup.client, [node_lookup.node.name], metadata_only=True)["metadata"]
         node, placed = node_lookup.node, read_features(metadata).plugins
 
         def pause_of(module: str) -> str:
             return node_lookup.pause_of(module) if module else f"Node {node.name}" if node.paused else ""
 
-        return Seen(
+        return HostSurvey(
             facts, answer.found, foreign_labels(metadata), node_lookup.node.taints, placed, pause_of, in_cluster=True
         )
 
-    def _request(self, host: HostReadiness) -> Preparation:
-        order, desired_devices = self.order, list[DesiredDevice]()
-        lookup = DataObjects(_spec.Spec(others=order.wanted.others), self.connect)
-        entries = {entry.title: entry for entry in order.wanted.accelerators}
+    def _preparation(self, host: HostReadiness) -> Preparation:
+        request, desired_devices = self.request, list[DesiredDevice]()
+        lookup = DataObjects(_spec.Spec(others=request.wanted.others), self.connect)
+        entries = {entry.title: entry for entry in request.wanted.accelerators}
         by_name = {each.name: each for each in reversed(host.accelerators)}
         for each in (
             each for each in by_name.values() if each.family in FAMILIES and FAMILIES[each.family].preparation
         ):
             if each.state in ("prepared", "no-driver"):
                 entry = entries[each.name]
-                desired_devices.append(wish_of(entry, provisioning_of(entry, lookup), host.node_name))
-            elif each.state == "absent" or (each.state == "not-selected" and order.prune):
+                desired_devices.append(desired_device(entry, provisioning_of(entry, lookup), host.node_name))
+            elif each.state == "absent" or (each.state == "not-selected" and request.prune):
                 desired_devices.append(undoing(each.name))
-        frozen = order.paused or any(each.state in ("paused", "held") for each in host.accelerators)
-        return Preparation(tuple(reversed(desired_devices)), (OWNER,) if order.prune and not frozen else ())
+        frozen = request.paused or any(each.state in ("paused", "held") for each in host.accelerators)
+        return Preparation(tuple(reversed(desired_devices)), (OWNER,) if request.prune and not frozen else ())
 
-    def _judged(self, placement: Placement, answer: Prepared, seen: Seen) -> Placement:
+    def _checked(self, placement: Placement, answer: Prepared, survey: HostSurvey) -> Placement:
         key, family = f"{OWNER}/{placement.name}", FAMILIES.get(placement.family)
         placement = replace(placement, changing=key in answer.changing)
         if placement.state != "prepared" or family is None:
             return placement
         if not family.label and not answer.addresses.get(key) and not answer.errors:
             return replace(placement, state="not-selected", message="no such device was found")
-        if family.name in set(answer.found.families) - set(answer.expected) and seen.labels.get(family.label) != "true":
+        if (
+            family.name in set(answer.found.families) - set(answer.expected)
+            and survey.labels.get(family.label) != "true"
+        ):
             return replace(placement, state="no-driver", message="its kernel module is not loaded")
         return placement
 
-    def _told(self, host: HostReadiness, answer: Prepared, ready: Sequence[str]) -> HostReadiness:
-        found, kept = answer.found, kept_families(self.order, host.accelerators, answer.found)
+    def _with_answer(self, host: HostReadiness, answer: Prepared, ready: Sequence[str]) -> HostReadiness:
+        found, kept = answer.found, kept_families(self.request, host.accelerators, answer.found)
         labels = {**found.labels, **{FAMILIES[name].label: "true" for name in ready if name in FAMILIES}}
         unwanted = [FAMILIES[name] for name in found.families if name in FAMILIES and name not in kept]
 

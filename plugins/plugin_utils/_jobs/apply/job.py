@@ -111,8 +111,8 @@ class NodeRun:
         self._target_node = target = TargetNode(link, options, observed)
         decider = Decider(spec, options, images, node_lookup, observed, inspection.facts, target, self._image_builder)
         decided = decider.decide() if imposed is None else decider.impose(imposed)
-        self._decisions = decisions = [_explained(decision) for decision in decided]
-        self._undoing = imposed is not None
+        decisions = [replace(one, message=unchanged(one.message)) if one.failed else one for one in decided]
+        self._decisions, self._undoing = decisions, imposed is not None
         self._blank = replace(
             blank,
             hostname=inspection.facts["hostname"],
@@ -216,10 +216,6 @@ def _present(spec: _spec.Spec, loaded: Sequence[str]) -> list[str]:
     """The drivers whose main module is loaded, and those that name none to look for."""
     mains = {driver.key: driver.loader.settings.modules[-1:] for driver in spec.drivers if driver.loader}
     return [key for key, main in mains.items() if all(normalize(name) in loaded for name in main)]
-
-
-def _explained(decision: Decision) -> Decision:
-    return replace(decision, message=unchanged(decision.message)) if decision.failed else decision
 
 
 def _remarks(spec: _spec.Spec, decisions: list[Decision], options: Options, observed: Observed) -> list[str]:

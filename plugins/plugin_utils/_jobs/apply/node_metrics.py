@@ -14,6 +14,7 @@ from ....module_utils._store.state import is_driver
 from ..._models.outcome import DriverOutcome, Outcome
 from .link import Link
 from .options import Options
+from .rollback import state_after_undoing
 
 _AS_WANTED = ("loaded", "absent", "reboot-pending")
 
@@ -55,7 +56,10 @@ def _wanted(outcome: Outcome, options: Options, observed: Observed, undoing: boo
 
 
 def _failure_of(driver: DriverOutcome, undoing: bool) -> FailureKind:
-    if driver.state == "rolled-back" or (undoing and driver.changed and not driver.failed):
+    undone = undoing and driver.changed and not driver.failed
+    state = state_after_undoing(driver) if undone else driver.state
+    # The gauge does not wait for the reboot that completes a rollback.
+    if state == "rolled-back" or (undone and state == "reboot-pending"):
         return "rolled-back"
     return "failed" if driver.failed else ""
 

@@ -23,11 +23,14 @@ def outcome_of(
     blank: Outcome, decisions: Sequence[Decision], report: Report, observed: Observed, present: Collection[str]
 ) -> Outcome:
     """`present` are the drivers whose module may have been loaded before the run, by whomever."""
-    drifted = _drifted([decision.desired for decision in decisions if decision.desired], observed)
+    desired_drivers = [decision.desired for decision in decisions if decision.desired]
+    drifted = _drifted(desired_drivers, observed)
     drivers = tuple(_driver(one, report, observed, one.key in present, drifted) for one in decisions)
     errors = [*(decision.message for decision in decisions if decision.failed), *report.errors()]
     warnings = [*blank.warnings, *report.warnings]
-    if not observed.systemd and any(_is_persistent(decision.desired) for decision in decisions):
+    if not observed.systemd and any(
+        build.settings.persistent for one in desired_drivers for build in one.builds.values()
+    ):
         warnings.append("this node has no systemd, so its drivers will not come back after a reboot")
     return replace(
         blank,
@@ -52,10 +55,6 @@ def predict(outcome: Outcome, report: Report) -> Outcome:
             driver = replace(driver, state=state, ready=bool(driver.wanted), running=driver.wanted, reloaded=loaded)
         drivers.append(driver)
     return replace(outcome, drivers=tuple(drivers))
-
-
-def _is_persistent(desired: DesiredDriver | None) -> bool:
-    return desired is not None and any(build.settings.persistent for build in desired.builds.values())
 
 
 def _drifted(desired_drivers: Sequence[DesiredDriver], observed: Observed) -> Callable[[DesiredDriver], bool]:

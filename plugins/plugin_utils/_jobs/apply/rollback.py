@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ....module_utils._observe.observed import Observed
 from ....module_utils._plan.goals import Activation, DesiredDriver
-from ..._cluster.node.cordons import Mark
-from ..._models.outcome import Outcome
+from ..._cluster.node.cordons import TurnRecord
+from ..._models.outcome import DriverOutcome, DriverState, Outcome
 
 
 def fingerprints(keys: Iterable[str], observed: Observed) -> dict[str, str]:
@@ -24,14 +24,18 @@ def versions(keys: Iterable[str], observed: Observed) -> dict[str, str]:
     return {key: build.version for key in keys if key in records and (build := records[key].current.get(kernel))}
 
 
-def way_back(key: str, observed: Observed, mark: Mark, activate: Activation) -> DesiredDriver:
-    """`observed` is from before this run's change. `mark` is older still, if an earlier run was cut short."""
-    record, now, ran = observed.state.records.get(key), fingerprints([key], observed)[key], mark.ran
+def way_back(key: str, observed: Observed, recorded: TurnRecord, activate: Activation) -> DesiredDriver:
+    """`observed` is from before this run's change. `recorded` is older still, if an earlier run was cut short."""
+    record, now, ran = observed.state.records.get(key), fingerprints([key], observed)[key], recorded.ran
     if record is None or ran.get(key) == "":
         return DesiredDriver(key, "absent", activate=activate)
     builds = record.current if ran.get(key, now) == now else {**record.current, **record.previous}
-    if versions([key], observed).get(key) != mark.versions.get(key) and ran.get(key) == now and key in mark.versions:
-        builds = {kernel: replace(build, version=mark.versions[key]) for kernel, build in builds.items()}
+    if (
+        versions([key], observed).get(key) != recorded.versions.get(key)
+        and ran.get(key) == now
+        and key in recorded.versions
+    ):
+        builds = {kernel: replace(build, version=recorded.versions[key]) for kernel, build in builds.items()}
     return DesiredDriver(key, builds=builds, activate=activate)
 
 
@@ -43,6 +47,11 @@ def as_previous(desired: DesiredDriver, observed: Observed) -> DesiredDriver:
     earlier = {**record.current, **record.previous}
     same = observed.kernel in record.previous and all(earlier.get(at) == build for at, build in desired.builds.items())
     return DesiredDriver(desired.key, "previous", activate=desired.activate) if same else desired
+
+
+def state_after_undoing(driver: DriverOutcome) -> DriverState:
+    """`driver` is from the run that took its change back."""
+    return "rolled-back" if driver.state in ("loaded", "absent") else driver.state
 
 
 def is_rolled_back(outcome: Outcome, keys: Collection[str]) -> bool:
@@ -57,7 +66,7 @@ def after_undoing(before: Outcome, undone: Outcome, keys: Iterable[str]) -> Outc
         if back := later.get(driver.key):
             driver = replace(
                 back,
-                state="rolled-back" if back.state in ("loaded", "absent") else back.state,
+                state=state_after_undoing(back),
                 wanted=driver.wanted,
                 changed=driver.changed or back.changed,
                 failed=driver.failed or back.failed,
@@ -65,13 +74,13 @@ def after_undoing(before: Outcome, undone: Outcome, keys: Iterable[str]) -> Outc
                 steps=(*driver.steps, *back.steps),
             )
         drivers.append(driver)
-    trouble = f"it could not be rolled back: {undone.message}" if undone.failed else ""
+    problem = f"it could not be rolled back: {undone.message}" if undone.failed else ""
     return replace(
         before,
         changed=before.changed or undone.changed,
         failed=before.failed or undone.failed,
         unreachable=undone.unreachable,
-        message="\n".join(filter(None, (before.message, trouble))),
+        message="\n".join(filter(None, (before.message, problem))),
         steps=(*before.steps, *undone.steps),
         drivers=tuple(drivers),
         reboot=undone.reboot,

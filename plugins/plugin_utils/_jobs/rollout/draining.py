@@ -38,7 +38,7 @@ class Drain:
     _stale: set[str] = field(default_factory=set)  # one of these resources is to vanish with the plugin
 
     def close_and_evict(self) -> None:
-        """Marks the Node for the turn. If a device is to go away, also closes the Node and evicts its users."""
+        """Records the turn on the Node. If a device is to go away, also closes the Node and evicts its users."""
         run, impact, client, name = self.run, self.run.impact, self.run.client, self.run.node_name
         dry, prefix = run.options.dry, run.options.label_prefix
         if not dry:
@@ -51,16 +51,16 @@ class Drain:
         node, pods = client.get(Ref("nodes", name)), drain.pods_on(client, name)
         offered = devices.allocatable(node)
         serving = tuple(key for key in impact.keys if any(devices.is_plugin_of(pod, prefix, key) for pod in pods))
-        mark = self._foreseen_mark(node) if dry else self._close(client, offered, serving)
+        recorded = self._expected_record(node) if dry else self._close(client, offered, serving)
         if not impact.stops:
             return
-        self.closed = mark.closed
-        uses = self._uses({*offered, *mark.resources}, (*serving, *mark.serving))
-        run.release.steps += [f"{mark.closed} Node {name}"] if mark.closed else []
+        self.closed = recorded.closed
+        uses = self._uses({*offered, *recorded.resources}, (*serving, *recorded.serving))
+        run.release.steps += [f"{recorded.closed} Node {name}"] if recorded.closed else []
         evictees = self._evictees(client, pods if dry else drain.pods_on(client, name), uses)
         run.release.steps += [f"evict the Pod {drain.title(pod)}" for pod in evictees]
         if not dry:
-            drain.evict_pods(client, name, evictees, self.policy.drain_timeout, run.options.tell)
+            drain.await_pods_gone(client, name, evictees, self.policy.drain_timeout, run.options.tell, evicting=True)
             self._stale = offered.intersection(uses.resources) if set(serving) & set(impact.stops) else set()
 
     def await_kubelet(self) -> None:
@@ -75,9 +75,9 @@ class Drain:
         steps = [f"un{self.closed} Node {self.run.node_name}"] if self.closed else []
         return replace(outcome, steps=(*outcome.steps, *steps))
 
-    def _close(self, client: Client, offered: set[str], serving: tuple[str, ...]) -> cordons.Mark:
+    def _close(self, client: Client, offered: set[str], serving: tuple[str, ...]) -> cordons.TurnRecord:
         impact, observed, own = self.run.impact, self.run.observed, [driver.key for driver in self.drivers]
-        fresh = cordons.Mark(
+        fresh = cordons.TurnRecord(
             ran=fingerprints(impact.keys, observed),
             resources=tuple(sorted(offered)),
             serving=serving,
@@ -86,13 +86,13 @@ class Drain:
         )
         return cordons.close_node(client, self.run.node_name, self.policy.cordon if impact.stops else "none", fresh)
 
-    def _foreseen_mark(self, node: Object) -> cordons.Mark:
-        mark = cordons.read_mark(node) or cordons.Mark()
+    def _expected_record(self, node: Object) -> cordons.TurnRecord:
+        recorded = cordons.read_turn_record(node) or cordons.TurnRecord()
         # Someone else's cordon is not ours to lift.
         idle = self.policy.cordon == "none" or (self.policy.cordon == "cordon" and node["spec"].get("unschedulable"))
-        return replace(mark, closed=mark.closed or ("" if idle else self.policy.cordon))
+        return replace(recorded, closed=recorded.closed or ("" if idle else self.policy.cordon))
 
-    def _uses(self, offered: set[str], serving: Sequence[str]) -> drain.Uses:
+    def _uses(self, offered: set[str], serving: Sequence[str]) -> drain.DriverUsage:
         """Kubernetes does not say which plugin offers a resource. Unless the policy names them, any may be its."""
         keys, resources = self.run.impact.stops, set[str]()
         drivers = [driver for driver in self.drivers if driver.key in keys]
@@ -102,9 +102,9 @@ class Drain:
             given = self.policy.resources_of(key)
             resources.update(given if given is not None else offered if key in plugged else ())
         labels = [driver_label(self.run.options.label_prefix, key, end) for key in keys for end in _LABEL_ENDINGS]
-        return drain.Uses(resources, labels, [driver.dra.driver_name for driver in drivers if driver.dra])
+        return drain.DriverUsage(resources, labels, [driver.dra.driver_name for driver in drivers if driver.dra])
 
-    def _evictees(self, client: Client, pods: list[Object], uses: drain.Uses) -> list[Object]:
+    def _evictees(self, client: Client, pods: list[Object], uses: drain.DriverUsage) -> list[Object]:
         if self.policy.evict == "none":
             return []
         everyone = self.policy.evict == "all" or self.run.impact.reboot

@@ -12,7 +12,7 @@ from typing import Literal
 
 from ....module_utils._codec import decode, dumps
 from ....module_utils._plan.goals import DesiredDriver
-from ..._cluster.node.cordons import Mark
+from ..._cluster.node.cordons import TurnRecord
 from ..._models.outcome import Outcome
 
 # In their order. A host changes in one of three: in `recover` if it is unavailable already, in `settle` if nothing is
@@ -27,7 +27,7 @@ class HostEntry:
     phase: Phase | None = None  # in which it is to change
     keys: tuple[str, ...] = ()  # the drivers that it will swap, or whose swap it will finish
     node: str = ""
-    mark: Mark | None = None  # of an earlier run
+    recorded: TurnRecord | None = None  # of an earlier run
     undo: tuple[DesiredDriver, ...] = ()
     predicted: Outcome | None = None  # in check mode
     notes: tuple[str, ...] = ()  # warnings of the survey that its turn will not repeat

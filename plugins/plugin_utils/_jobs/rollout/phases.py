@@ -78,23 +78,23 @@ class Rollout:
             outcome = replace(seen.outcome, rollout=_state_after_survey(seen.outcome, due))
             self.table.put(HostEntry(place, outcome, predicted=seen.predicted))
             return outcome
-        outcome, mark, cordoned = self.turn.announce(_as_it_is(seen.outcome), in_turn=False)[0], None, False
+        outcome, recorded, cordoned = self.turn.announce(_as_it_is(seen.outcome), in_turn=False)[0], None, False
         notes: tuple[str, ...] = ()
         try:
-            mark, cordoned = self._unfinished(seen)
-            notes = self.store.join(due or mark is not None)
+            recorded, cordoned = self._unfinished(seen)
+            notes = self.store.join(due or recorded is not None)
             outcome = replace(outcome, warnings=(*outcome.warnings, *notes))
             self._scheduler.count_fleet()
         except KmodError as error:
             outcome = also_failed(outcome, str(error))
-        self.turn.resumed = mark
+        self.turn.resumed = recorded
         unfinished, outcome = self.turn.unfinished(), self.turn.with_others_named(outcome)
-        resumes = mark is not None and bool(unfinished or not self.turn.left_for(outcome))
+        resumes = recorded is not None and bool(unfinished or not self.turn.left_for(outcome))
         keys = tuple(dict.fromkeys((*seen.impact.keys, *unfinished)))
         stopped = ", ".join(driver.name for driver in not_running(seen))
         if outcome.failed or not (due or resumes):
             phase: Phase | None = None
-        elif mark or (keys and (stopped or cordoned)):
+        elif recorded or (keys and (stopped or cordoned)):
             phase = "recover"
         else:
             phase = "roll" if keys else "settle"
@@ -108,20 +108,20 @@ class Rollout:
                 budget.own.down[self._host] = "unreachable" if outcome.unreachable else f"{stopped} is not running"
             if outcome.failed and not outcome.unreachable:
                 budget.own.failed += (self._host,)
-        self.table.put(HostEntry(place, outcome, phase, keys, seen.node_name, mark, notes=notes))
+        self.table.put(HostEntry(place, outcome, phase, keys, seen.node_name, recorded, notes=notes))
         return outcome
 
-    def _unfinished(self, seen: NodeRun) -> tuple[cordons.Mark | None, bool]:
-        """The mark of an earlier turn, and whether the Node is cordoned."""
+    def _unfinished(self, seen: NodeRun) -> tuple[cordons.TurnRecord | None, bool]:
+        """The record of an earlier turn, and whether the Node is cordoned."""
         client, drivers = self.turn.connect() if seen.node_name else None, seen.outcome.drivers
         if client is None or (drivers and all(driver.state == "paused" for driver in drivers)):
             return None, False
         node = client.get(Ref("nodes", seen.node_name))
-        return cordons.read_mark(node), cordons.why_unavailable(node) == "cordoned"
+        return cordons.read_turn_record(node), cordons.why_unavailable(node) == "cordoned"
 
     def act(self, phase: Phase, entry: HostEntry) -> Outcome:
         """For a host that is due in this phase."""
-        self.turn.resumed = entry.mark
+        self.turn.resumed = entry.recorded
         if phase == "finish":
             return self._finish(entry)
         # The first host to reach a phase queues all that are due in it, so that they go in the inventory's order.
@@ -275,4 +275,4 @@ def _state_after_survey(outcome: Outcome, due: bool) -> RolloutState:
 
 
 def _state_after_turn(outcome: Outcome, entry: HostEntry) -> RolloutState:
-    return "failed" if outcome.failed else "updated" if outcome.changed or entry.mark else "unchanged"
+    return "failed" if outcome.failed else "updated" if outcome.changed or entry.recorded else "unchanged"

@@ -52,10 +52,6 @@ class RolloutPolicy:
     def has_percentage(self) -> bool:
         return "%" in self.max_unavailable + self.max_failures
 
-    def strangers(self, keys: list[str]) -> list[str]:
-        """The names under `resources` that are none of these drivers'."""
-        return [str(name) for name in self.resources if name not in (*keys, *map(name_of, keys))]
-
     def resources_of(self, key: str) -> list[str] | None:
         """None if they were not given."""
         given = self.resources.get(key, self.resources.get(name_of(key)))

@@ -43,13 +43,15 @@ class Readiness:
     policy: RolloutPolicy
     say: Say = silent
 
-    def wait(self, drivers: Sequence[_spec.Driver] = (), mark: cordons.Mark | None = None, old_boot: str = "") -> None:
+    def wait(
+        self, drivers: Sequence[_spec.Driver] = (), recorded: cordons.TurnRecord | None = None, old_boot: str = ""
+    ) -> None:
         """`drivers` are to serve. `old_boot` is the ID of a boot that has ended, whose status counts for nothing."""
         problem = KmodError("")
         with reporting_progress(self.say, f"Node {self.node} has been out of service", lambda: str(problem)):
             for __ in attempts(self.policy.ready_timeout):
                 try:
-                    return self._check(drivers, mark or cordons.Mark(), old_boot)
+                    return self._check(drivers, recorded or cordons.TurnRecord(), old_boot)
                 except (OutageError, OutOfServiceError) as error:
                     problem = error
         if not isinstance(problem, OutOfServiceError):
@@ -57,18 +59,18 @@ class Readiness:
         more = [line for driver in drivers if driver.key == problem.lack.key for line in self._explanation(driver)]
         raise OutOfServiceError("\n".join((f"{problem} after {self.policy.ready_timeout} s", *more)), problem.lack)
 
-    def _check(self, drivers: Sequence[_spec.Driver], mark: cordons.Mark, old_boot: str) -> None:
+    def _check(self, drivers: Sequence[_spec.Driver], recorded: cordons.TurnRecord, old_boot: str) -> None:
         node = self.client.get(Ref("nodes", self.node))
         stale = old_boot and node.get("status", {}).get("nodeInfo", {}).get("bootID") == old_boot
         if stale or not cordons.is_node_ready(node):
             raise OutOfServiceError(f"Node {self.node} is not ready", Lack("node"))
         pods = drain.pods_on(self.client, self.node) if drivers else []
         # A plugin that is gone for good has taken some of the noted resources with it.
-        whole = set(mark.serving) <= {driver.key for driver in drivers}
+        whole = set(recorded.serving) <= {driver.key for driver in drivers}
         for driver in drivers:
             if why := self._plugin_lack(driver, pods):
                 raise OutOfServiceError(f"{driver.name}: {why} on Node {self.node}", Lack("plugin", driver.key))
-            if why := self._device_lack(driver, node, mark, whole):
+            if why := self._device_lack(driver, node, recorded, whole):
                 raise OutOfServiceError(f"{driver.name}: {why} on Node {self.node}", Lack("device", driver.key))
 
     def _plugin_lack(self, driver: _spec.Driver, pods: list[Object]) -> str:
@@ -87,14 +89,14 @@ class Readiness:
                     return [redacted(line, [*driver.resources, pod]) for line in lines]
         return []
 
-    def _device_lack(self, driver: _spec.Driver, node: Object, mark: cordons.Mark, whole: bool) -> str:
+    def _device_lack(self, driver: _spec.Driver, node: Object, recorded: cordons.TurnRecord, whole: bool) -> str:
         offered, expected = devices.allocatable(node), self.policy.resources_of(driver.key)
         if expected is None and driver.dra:
             published = devices.has_dra_devices(self.client, self.node, driver.dra.driver_name)
             return "" if published else f"{driver.dra.driver_name} has published no device"
         if expected is None and driver.device_plugin:
-            if driver.key not in mark.serving or not mark.resources:
-                return "" if offered.difference(mark.resources) else "its plugin has made no resource allocatable"
-            expected = list(mark.resources) if whole else []
+            if driver.key not in recorded.serving or not recorded.resources:
+                return "" if offered.difference(recorded.resources) else "its plugin has made no resource allocatable"
+            expected = list(recorded.resources) if whole else []
         missing = sorted(set(expected or ()) - offered)
         return f"{', '.join(missing)} is not allocatable" if missing else ""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from ....module_utils._errors import KmodError
 from ....module_utils._observe.observed import Observed
 from ....module_utils._plan.goals import DesiredDriver
+from ....module_utils._store.state import name_of
 from ... import _cluster, _spec
 from ..._cluster.api.client import OutageError, Ref
 from ..._cluster.node import cordons
@@ -34,7 +35,7 @@ class Turn:
     images: Images
     connect: Callable[[], _cluster.Client | None]
     image_builder: ImageBuilder
-    resumed: cordons.Mark | None = None  # of an earlier run
+    resumed: cordons.TurnRecord | None = None  # of an earlier run
     # What the turn has done so far.
     undo: list[DesiredDriver] = field(default_factory=list)  # of the changes that are still in place
     started: tuple[str, ...] = ()  # the drivers that were really loaded
@@ -44,7 +45,8 @@ class Turn:
     _lack: Lack | None = None  # what last kept the node out of service
 
     def __post_init__(self) -> None:
-        for name in self.policy.strangers(self._keys):
+        known = (*self._keys, *map(name_of, self._keys))
+        for name in (name for name in self.policy.resources if name not in known):
             warning = f"kernel_modules_rollout_resources names {name}, which is not among this host's drivers"
             self.spec = replace(self.spec, warnings=(*self.spec.warnings, warning))
         if self.policy.strategy == "recreate":
@@ -86,8 +88,8 @@ class Turn:
 
     def unfinished(self) -> list[str]:
         """The drivers of an earlier run's turn that this one is to finish."""
-        mark = self.resumed or cordons.Mark()
-        return [key for key in mark.ran if key not in mark.unproven(self._keys)]
+        recorded = self.resumed or cordons.TurnRecord()
+        return [key for key in recorded.ran if key not in recorded.unproven(self._keys)]
 
     def with_others_named(self, outcome: Outcome) -> Outcome:
         notes = (
@@ -158,9 +160,8 @@ class Turn:
                     return
 
     def _not_ready(self, outcome: Outcome, key: str) -> Outcome:
-        drivers = (replace(one, ready=False) if one.key == key else one for one in outcome.drivers)
         # What was loaded has been announced already.
-        drivers = (replace(one, reloaded=False) for one in drivers)
+        drivers = (replace(one, ready=one.key != key and one.ready, reloaded=False) for one in outcome.drivers)
         return self.announce(replace(outcome, drivers=tuple(drivers)))[0]
 
     def _note_changes(self, before: Observed) -> None:
@@ -170,9 +171,12 @@ class Turn:
         self.tried = bool(unfinished) or any(one.changed or one.state == "unknown" for one in drivers)
         self.started = tuple({*settled, *(key for key in self._run.impact.keys if key in changed)})
         failed = {one.key for one in drivers if one.failed and one.state != "failed"}
-        asked, mark = {driver.key: driver.activate for driver in self.spec.drivers}, self.resumed or cordons.Mark()
+        asked, recorded = (
+            {driver.key: driver.activate for driver in self.spec.drivers},
+            self.resumed or cordons.TurnRecord(),
+        )
         for key in dict.fromkeys((*changed, *(key for key in unfinished if key not in failed))):
-            self.undo.append(way_back(key, before, mark, asked.get(key) or self.options.activate))
+            self.undo.append(way_back(key, before, recorded, asked.get(key) or self.options.activate))
 
     def _await_service(self, unfinished: bool, behind: set[str]) -> None:
         """`behind` are the drivers that do not run what the input says."""
@@ -181,18 +185,18 @@ class Turn:
             raise KmodError("")  # the outcome already says why
         if not (unfinished or run.outcome.changed or run.release.withdrawn):
             return
-        mark = cordons.read_mark(client.get(Ref("nodes", run.node_name))) if client else None
-        keys = {*run.impact.keys, *(mark.ran if mark else ())}
+        recorded = cordons.read_turn_record(client.get(Ref("nodes", run.node_name))) if client else None
+        keys = {*run.impact.keys, *(recorded.ran if recorded else ())}
         states, stopped = [one for one in run.outcome.drivers if one.key in keys], not_running(run)
         for one in states:
             if one.state == "reboot-needed" or one in stopped:
                 raise KmodError(f"{one.name} is not running")
-        if client and mark:
+        if client and recorded:
             # An older version need not have had the input's plugin.
-            ready = {one.key for one in states if one.ready} - behind.difference(mark.serving)
+            ready = {one.key for one in states if one.ready} - behind.difference(recorded.serving)
             drivers = [driver for driver in self.spec.drivers if driver.key in ready]
             readiness = Readiness(client, run.node_name, self.options.label_prefix, self.policy, self.options.tell)
-            readiness.wait(drivers, mark, before.session.boot_id if before and run.rebooted else "")
+            readiness.wait(drivers, recorded, before.session.boot_id if before and run.rebooted else "")
 
     def _left_closed(self, outcome: Outcome) -> Outcome:
         self.serving, self.stranded, node = False, True, self._run.node_name

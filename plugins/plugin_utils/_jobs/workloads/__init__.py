@@ -2,6 +2,6 @@
 
 from .claims import HostInput, WorkloadSettings
 from .job import reconcile
-from .results import Results, Trouble, with_trouble
+from .results import HostProblems, Results, with_problems
 
-__all__ = ["HostInput", "Results", "Trouble", "WorkloadSettings", "reconcile", "with_trouble"]
+__all__ = ["HostInput", "HostProblems", "Results", "WorkloadSettings", "reconcile", "with_problems"]

@@ -50,12 +50,12 @@ class Deployment:
 
     def apply(self, claims: Sequence[Claim]) -> None:
         bundles = self._bundles(claims)
-        disputes = self._disputes(bundles)
+        conflicts = self._conflicts(bundles)
         for bundle in bundles:
             try:
-                if dispute := next(filter(None, (disputes.get(self._identity(m)) for m in bundle.manifests)), None):
-                    raise KmodError(dispute)
-                self._spare_record(bundle)
+                if conflict := next(filter(None, (conflicts.get(self._identity(m)) for m in bundle.manifests)), None):
+                    raise KmodError(conflict)
+                self._refuse_records_name(bundle)
                 self.wants |= dict.fromkeys(bundle.hosts, self._apply(bundle))
             except KmodError as error:
                 self.errors |= dict.fromkeys(bundle.hosts, redacted(str(error), bundle.manifests))
@@ -90,12 +90,12 @@ class Deployment:
         metadata = manifest["metadata"]
         return manifest["kind"], metadata.get("namespace") or self._fleet.owner.namespace, metadata["name"]
 
-    def _spare_record(self, bundle: _Bundle) -> None:
+    def _refuse_records_name(self, bundle: _Bundle) -> None:
         ref = record_ref(self._fleet.owner.namespace, self._fleet.owner.name)
         if ("ConfigMap", ref.namespace, ref.name) in map(self._identity, bundle.manifests):
             raise KmodError(f"resources: the ConfigMap {ref.name} is the Module's record; give yours another name")
 
-    def _disputes(self, bundles: Sequence[_Bundle]) -> dict[tuple[str, str, str], str]:
+    def _conflicts(self, bundles: Sequence[_Bundle]) -> dict[tuple[str, str, str], str]:
         forms: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
         for bundle in bundles:
             for manifest in () if bundle.only_if_missing else bundle.manifests:

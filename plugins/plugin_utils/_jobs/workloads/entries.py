@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ....module_utils._codec import fingerprint
@@ -16,21 +16,19 @@ from .fleet import Fleet
 
 
 @dataclass
-class Census:
+class NodeEntries:
     fleet: Fleet
     claims: Sequence[Claim]
     wants: Mapping[str, Collection[str]]  # by host: the keys of the objects that were applied for it
-    troubled: Collection[str]  # the hosts whose plugin failed
-    spared: Collection[str]  # Nodes that an earlier batch of this play has spoken for
-
-    def __post_init__(self) -> None:
-        self._revisions: dict[int, str] = {}
+    failed_hosts: Collection[str]  # the hosts whose plugin failed
+    spared: Collection[str]  # Nodes that an earlier batch of this play has recorded
+    _revisions: dict[int, str] = field(default_factory=dict)
 
     @cached_property
     def running(self) -> dict[str, str]:
         return self.fleet.running()
 
-    def entries(self, record: ModuleRecord) -> dict[str, NodeEntry]:
+    def updated(self, record: ModuleRecord) -> dict[str, NodeEntry]:
         earlier = {node: entry for node, entry in record.nodes.items() if node in self.fleet.labels}
         for node, version in self.running.items():
             if node not in earlier:
@@ -69,7 +67,7 @@ class Census:
 
     def _entry(self, claim: Claim, earlier: NodeEntry | None, record: ModuleRecord) -> NodeEntry | None:
         driver, node, known = claim.driver, claim.node, earlier or NodeEntry()
-        failed = claim.failed or claim.host in self.troubled
+        failed = claim.failed or claim.host in self.failed_hosts
         entry = replace(known, state=claim.state or known.state, failed=failed)
         entry = replace(entry, running=self.running.get(node, known.running))
         if claim.intent == "absent" and claim.outcome is None:

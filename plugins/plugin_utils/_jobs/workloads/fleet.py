@@ -61,7 +61,7 @@ class Fleet:
             self._remember(claim.node, {self.label("ready"): "" if ready else None})
             self._remember(claim.node, {self.label("version.ready"): version or None})
 
-    def mark(self, suffix: str, wanted: Mapping[str, bool], results: Results) -> None:
+    def set_label(self, suffix: str, wanted: Mapping[str, bool], results: Results) -> None:
         """Raises the first error, once every Node was tried."""
         label = self.label(suffix)
         due = {node: "" if on else None for node, on in wanted.items() if on != (label in self.labels[node])}

@@ -1,8 +1,9 @@
-"""Every Module of some hosts that share a cluster. Nothing is raised: trouble goes to the hosts that it concerns."""
+"""Every Module of some hosts that share a cluster. Nothing is raised: an error goes to the hosts that it concerns."""
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 
 from ....module_utils._errors import KmodError
 from ..._cluster.api.client import Client, ForbiddenError, NotFoundError
+from ..._cluster.coordination import leases
 from ..._cluster.module.guard import Guard
 from ..._cluster.module.objects import Kinds
 from ..._cluster.module.ownership import Owner
@@ -19,8 +21,9 @@ from .claims import Claim, HostInput, WorkloadSettings, claims_of, has_objects
 from .fleet import Fleet, read_labels
 from .module_run import ModuleRun
 from .results import Results
-from .turns import turn_at_records
 
+_LEASE = "baremetal-kmod-records"
+_PATIENCE = 900
 _WHOLE = Slicing()
 
 
@@ -36,12 +39,12 @@ def reconcile(
     if client is None:
         job.do_without_cluster()
     elif isinstance(client, KmodError):
-        job.give_up(client)
+        job.fail_all(client)
     elif job.claims():
         try:
             job.run(client, earlier_nodes)
         except KmodError as error:
-            job.give_up(error)
+            job.fail_all(error)
     return job.results
 
 
@@ -76,31 +79,31 @@ class _Job:
                         given.host, f"{claim.driver.name}: with no cluster, its {what} cannot be deployed; {advice}"
                     )
 
-    def give_up(self, error: KmodError) -> None:
+    def fail_all(self, error: KmodError) -> None:
         for owner, claims in self.claims().items():
             if self._needs_record(claims):
                 self._report(owner, claims, error, essential=False)
 
     def run(self, client: Client, earlier: Sequence[Sequence[str]]) -> None:
         sliced = bool(self.slicing.of or self.slicing.lock)
-        with turn_at_records(client, self.slicing):
+        with _lock_records(client, self.slicing):
             labels = read_labels(client)
             names = NodeNames(labels)
             runs = self._open(client, labels, names)
             # All are deployed before any is waited for, so that the waits overlap.
-            sound = list(self._each(runs, ModuleRun.deploy))
+            running = list(self._each(runs, ModuleRun.deploy))
             if sliced:
-                sound = list(self._each(sound, ModuleRun.reserve))
+                running = list(self._each(running, ModuleRun.reserve))
         since, spared = time.monotonic(), {node for each in earlier if (node := _match(names, each))}
-        sound = list(self._each(sound, lambda run: run.watch(since, sliced)))
-        with turn_at_records(client, self.slicing):
+        running = list(self._each(running, lambda run: run.watch(since, sliced)))
+        with _lock_records(client, self.slicing):
             if sliced:
-                sound = list(self._each(sound, ModuleRun.catch_up))
-            sound = list(self._each(sound, lambda run: run.count(spared)))
+                running = list(self._each(running, ModuleRun.catch_up))
+            running = list(self._each(running, lambda run: run.count(spared)))
             if self.settings.guard and not self.settings.query:
-                sound = self._guard(Guard(client, self.settings.dry_run), sound)
+                running = self._guard(Guard(client, self.settings.dry_run), running)
             # The record goes last, so that whatever an interruption leaves undone is still known.
-            list(self._each([run for run in sound if run.gone], ModuleRun.forget))
+            list(self._each([run for run in running if run.gone], lambda run: run.store.delete()))
         for run in runs:
             run.summarize()
 
@@ -190,6 +193,24 @@ class _Job:
         if not concerned:
             advice = " (`device_plugins_record: false` does without)" if self.settings.record else ""
             self.results.warn(claims[0].host, f"{owner.name}: its record in the cluster is not kept: {error}{advice}")
+
+
+@contextlib.contextmanager
+def _lock_records(client: Client, slicing: Slicing) -> Iterator[None]:
+    """Slices take turns at a cluster's records, so that none reads what another is changing.
+
+    An account with no right to Leases goes without, as an unsliced run does.
+    """
+    with contextlib.ExitStack() as stack:
+        if slicing.lock:
+            fcntl.flock(stack.enter_context(slicing.lock.open("w")), fcntl.LOCK_EX)
+        if slicing.of:
+            with contextlib.suppress(ForbiddenError):
+                patience, duration = _PATIENCE + slicing.duration, slicing.duration
+                stack.enter_context(
+                    leases.held(client, slicing.namespace, _LEASE, patience=patience, duration=duration)
+                )
+        yield
 
 
 def _match(names: NodeNames, known: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""One Module in one cluster: deploy, wait, count, and clear away."""
+"""One Module in one cluster: deploy, wait, update the record, and prune."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from ..._cluster.api.client import Object
 from ..._cluster.api.redaction import redacted
 from ..._cluster.module.objects import Kinds
 from ..._cluster.module.records import ModuleRecord, RecordStore
-from ..._cluster.module.status import ModuleStatus, some_of, status
+from ..._cluster.module.status import some_of, status
 from .claims import Claim, has_objects
 from .deployment import Deployment
-from .entries import Census
+from .entries import NodeEntries
 from .fleet import Fleet
 from .manifests import ROLES, TARGET, goes_by_selector, manifests, needs_target_label
 from .results import Results
@@ -35,7 +35,7 @@ class ModuleRun:
         self._has_plugin = any(each.serves is not None for each in self._first.objects) or any(
             claim.driver.device_plugin or claim.driver.dra for claim in claims
         )
-        self._troubled: set[str] = set()
+        self._failed_hosts: set[str] = set()
         self.gone = False
 
     @property
@@ -57,16 +57,16 @@ class ModuleRun:
             for claim in self.claims
             if claim.node and claim.state in _DECIDED and (needs_target_label(claim.driver) or claim.intent == "absent")
         }
-        self.fleet.mark(TARGET, targets, self._results)
+        self.fleet.set_label(TARGET, targets, self._results)
 
     def reserve(self) -> None:
-        """Notes at once what this slice's Nodes need, or another might prune it before `count` has spoken."""
+        """Notes at once what this slice's Nodes need, or another might prune it before `count` runs."""
         wants = self._deployment.wants
-        census = Census(self.fleet, self.claims, wants, self._troubled, ())
+        entries = NodeEntries(self.fleet, self.claims, wants, self._failed_hosts, ())
 
         def reserved(record: ModuleRecord) -> ModuleRecord:
             nodes = dict(record.nodes)
-            counted = census.entries(record)
+            counted = entries.updated(record)
             for node in {claim.node for claim in self.claims if wants.get(claim.host)}.intersection(counted):
                 known = nodes.get(node) or replace(counted[node], reached="")
                 nodes[node] = replace(known, needs=tuple(sorted({*known.needs, *counted[node].needs})))
@@ -101,40 +101,37 @@ class ModuleRun:
         fit = self.fleet.carrying("ready") if loads else set(self.fleet.labels)
         for role in ROLES:
             serving = watch.serving(f"{self._settings.prefix}/role", role) & fit
-            self.fleet.mark(f"{role}-ready", {node: node in serving for node in self.fleet.labels}, self._results)
+            self.fleet.set_label(f"{role}-ready", {node: node in serving for node in self.fleet.labels}, self._results)
 
     def count(self, spared: Collection[str]) -> None:
-        """Writes the record and prunes. Afterwards `gone` says that only the record is left, for `forget`."""
+        """Writes the record and prunes. Afterwards `gone` says that only the record is left to delete."""
         claims = () if self._settings.query else self.claims
-        census = Census(self.fleet, claims, self._deployment.wants, self._troubled, spared)
+        entries = NodeEntries(self.fleet, claims, self._deployment.wants, self._failed_hosts, spared)
         leaving = not self._frozen and all(claim.intent == "absent" for claim in self.claims)
         everywhere = leaving and self._settings.all_nodes
 
         def counted(record: ModuleRecord) -> ModuleRecord:
-            nodes = census.entries(record)
+            nodes = entries.updated(record)
             if everywhere:
-                nodes = {node: replace(entry, needs=()) for node, entry in nodes.items() if node in census.running}
+                nodes = {node: replace(entry, needs=()) for node, entry in nodes.items() if node in entries.running}
             record = replace(record, nodes=nodes)
-            return replace(record, status=status(self._standing(record, census), record.status))
+            return replace(record, status=self._status(record, entries))
 
         if self.store.exists or not (self._settings.query or (leaving and not counted(self.store.record).nodes)):
             self.store.update(counted)
         record = self.store.record
         self.gone = leaving and not record.nodes and self._settings.prune
         if self._settings.prune and not self._frozen and not self._deployment.errors:
-            unneeded = record.objects[::-1] if everywhere else census.unneeded(record)
+            unneeded = record.objects[::-1] if everywhere else entries.unneeded(record)
             self._deployment.delete(unneeded)
             if not self.gone:
                 self.store.update(lambda now: replace(now, objects=tuple(o for o in now.objects if o not in unneeded)))
         if self.gone or everywhere:
             for suffix in (TARGET, *(f"{role}-ready" for role in ROLES)):
-                self.fleet.mark(suffix, dict.fromkeys(self.fleet.labels, False), self._results)
+                self.fleet.set_label(suffix, dict.fromkeys(self.fleet.labels, False), self._results)
         elif leaving and record.nodes and any(map(goes_by_selector, self._drivers)):
             stays = f"its plugin stays wherever its selector matches, until it is removed from {some_of(record.nodes)}"
             self._warn(self.claims[0].host, stays)
-
-    def forget(self) -> None:
-        self.store.delete()
 
     def summarize(self) -> None:
         changes, after = self._deployment.changes, {} if self.gone else self.store.record.status
@@ -161,7 +158,7 @@ class ModuleRun:
     def _awaited(self, daemonsets: Sequence[Object]) -> dict[str, Object]:
         awaited, running = {}, self.fleet.running()
         for claim in self.claims:
-            if not claim.node or claim.intent == "absent" or claim.host in self._troubled:
+            if not claim.node or claim.intent == "absent" or claim.host in self._failed_hosts:
                 continue
             keys = self._deployment.wants.get(claim.host, ())
             fitting = [each for each in daemonsets if self.fleet.is_served_by(claim.node, each)]
@@ -197,20 +194,21 @@ class ModuleRun:
     def _serving(self) -> set[str]:
         return {node for role in ROLES for node in self.fleet.carrying(f"{role}-ready")}
 
-    def _standing(self, record: ModuleRecord, census: Census) -> ModuleStatus:
+    def _status(self, record: ModuleRecord, entries: NodeEntries) -> dict[str, str]:
         desired = {node: entry for node, entry in record.nodes.items() if entry.state != "not-selected"}
-        kept = set(record.objects).difference(census.unneeded(record))
+        kept = set(record.objects).difference(entries.unneeded(record))
         serving = self._serving() if any(each.serves is not None for each in kept) else None
-        running = census.running
+        running = entries.running
         if not running and all(driver.loader is None for driver in self._drivers):
             # With no module to load, a Node is as ready as its plugin.
             running = {node: entry.wanted for node, entry in desired.items() if serving is None or node in serving}
         selectors = list({tuple(driver.selector.items()): driver.selector for driver in self._drivers}.values())
         matching = sum(any(self.fleet.matches(node, each) for each in selectors) for node in self.fleet.labels)
-        return ModuleStatus(desired, running, serving, matching, self._paused, bool(self._deployment.errors))
+        paused, error = self._paused, bool(self._deployment.errors)
+        return status(desired, running, serving, record.status, matching=matching, module_paused=paused, error=error)
 
     def _fail(self, host: str, message: str) -> None:
-        self._troubled.add(host)
+        self._failed_hosts.add(host)
         self._results.fail([host], self._key, f"{self.fleet.owner.name}: {message}")
 
     def _warn(self, host: str, message: str) -> None:

@@ -10,9 +10,7 @@ from ..._models.outcome import DriverOutcome, Outcome
 
 
 @dataclass
-class Trouble:
-    """One host's."""
-
+class HostProblems:
     errors: dict[str, str] = field(default_factory=dict)  # by NAMESPACE/NAME; the empty key is for no one driver
     warnings: list[str] = field(default_factory=list)
 
@@ -22,23 +20,21 @@ class Results:
     changed: bool = False
     modules: list[Object] = field(default_factory=list)
     diffs: list[dict[str, str]] = field(default_factory=list)
-    hosts: dict[str, Trouble] = field(default_factory=dict)
+    hosts: dict[str, HostProblems] = field(default_factory=dict)
 
     def fail(self, hosts: Iterable[str], key: str, message: str) -> None:
         for host in hosts:
-            self.hosts.setdefault(host, Trouble()).errors.setdefault(key, message)
+            self.hosts.setdefault(host, HostProblems()).errors.setdefault(key, message)
 
     def warn(self, host: str, message: str) -> None:
-        warnings = self.hosts.setdefault(host, Trouble()).warnings
+        warnings = self.hosts.setdefault(host, HostProblems()).warnings
         if message not in warnings:
             warnings.append(message)
 
     def note(self, header: str, before: Iterable[str], after: Iterable[str]) -> None:
-        texts = ("".join(f"{line}\n" for line in lines) for lines in (before, after))
+        old, new = ("".join(f"{line}\n" for line in lines) for lines in (before, after))
         self.changed = True
-        self.diffs.append(
-            {"before_header": header, "after_header": header, **dict(zip(("before", "after"), texts, strict=True))}
-        )
+        self.diffs.append({"before_header": header, "after_header": header, "before": old, "after": new})
 
     def add(self, other: Results) -> None:
         """`other` is about other hosts."""
@@ -48,9 +44,11 @@ class Results:
         self.hosts |= other.hosts
 
 
-def with_trouble(outcome: Outcome, trouble: Trouble) -> Outcome:
+def with_problems(outcome: Outcome, problems: HostProblems) -> Outcome:
+    """Adds the messages, and marks the drivers that they concern."""
+
     def marked(driver: DriverOutcome) -> DriverOutcome:
-        error = trouble.errors.get(driver.key)
+        error = problems.errors.get(driver.key)
         if error is None:
             return driver
         state = "plugin-failed" if driver.state in ("loaded", "no-loader") else driver.state
@@ -58,8 +56,7 @@ def with_trouble(outcome: Outcome, trouble: Trouble) -> Outcome:
 
     return replace(
         outcome,
-        failed=outcome.failed or bool(trouble.errors),
-        message="\n".join(filter(None, dict.fromkeys((outcome.message, *trouble.errors.values())))),
-        warnings=(*outcome.warnings, *trouble.warnings),
+        message="\n".join(filter(None, dict.fromkeys((outcome.message, *problems.errors.values())))),
+        warnings=(*outcome.warnings, *problems.warnings),
         drivers=tuple(map(marked, outcome.drivers)),
     )

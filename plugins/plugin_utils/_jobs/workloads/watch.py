@@ -34,7 +34,7 @@ class Watch:
         deadline, seen = since + timeout, dict[str, tuple[str, int]]()
         while True:
             self.look()
-            up = {node: pods.life_of(pod) for node in self.awaited if (pod := self._serving(node))}
+            up = {node: pods.uid_and_restarts(pod) for node in self.awaited if (pod := self._serving(node))}
             unproven = [node for node in up if node not in self.trusted and seen.get(node) != up[node]]
             down = [node for node in self.awaited if node not in up and not self._hopeless(node)]
             count = self._current_anywhere()
