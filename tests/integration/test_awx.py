@@ -19,8 +19,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tests.lab import awx_collection, playbook
 from tests.lab.host import ROOT, wait_until
 from tests.support.awx import EXAMPLE, Job, cluster_credential, slice_variables
-from tests.support.cluster_watcher import Lookout
-from tests.support.fake_kubelet import READY, VERSION, Stagehand
+from tests.support.cluster_watcher import ClusterWatcher
+from tests.support.fake_kubelet import READY, VERSION, FakeKubelet
 from tests.support.fleet_rig import FleetRig
 from tests.support.machine import KERNEL
 from tests.support.rig import Rig
@@ -205,13 +205,13 @@ def test_three_slices_keep_one_budget_although_one_is_killed_and_it_can_be_run_a
         return stack.enter_context(Job(tmp_path / f"job{number}", "rollout", hosts, variables, credential))
 
     with contextlib.ExitStack() as stack:
-        stage = stack.enter_context(Stagehand(cluster, fleet.machines))
-        lookout = stack.enter_context(Lookout(cluster, fleet.machines))
+        stage = stack.enter_context(FakeKubelet(cluster, fleet.machines))
+        watcher = stack.enter_context(ClusterWatcher(cluster, fleet.machines))
         stage.step()
         # The first of these to have its turn stays in it, until its slice is killed.
         stage.slow |= {f"plugin-{name}" for name in fleet.rigs}
         jobs = {names: launch(number, names) for number, names in enumerate(SLICES)}
-        (left,) = wait_until(lookout.out, 300, "the canary's turn")
+        (left,) = wait_until(watcher.out, 300, "the canary's turn")
         wait_until(lambda: READY not in cluster.node(left)["metadata"]["labels"], 120, "its label to go")
         (killed,) = (names for names in SLICES if left in names)
         jobs[killed].kill()
@@ -220,12 +220,12 @@ def test_three_slices_keep_one_budget_although_one_is_killed_and_it_can_be_run_a
         for names, job in jobs.items():
             assert job.wait() == (None if names == killed else "successful"), job.stdout
         assert fleet.builds() == ["v1" if name in killed else "v2" for name in fleet.rigs]
-        assert (lookout.out(), lookout.most) == ({left}, 2)
-        assert all(left in out for out in lookout.seen if out)
+        assert (watcher.out(), watcher.most) == ({left}, 2)
+        assert all(left in out for out in watcher.seen if out)
 
         again = launch(3, killed)
         assert again.wait() == "successful", again.stdout
-        assert (fleet.builds(), lookout.out(), lookout.most) == (["v2"] * 4, set(), 2)
+        assert (fleet.builds(), watcher.out(), watcher.most) == (["v2"] * 4, set(), 2)
 
     summary = again.artifacts["kernel_modules_summary"]
     assert (summary["slices"], summary["nodes"], summary["rollout"]) == (3, 4, {"updated": 4})

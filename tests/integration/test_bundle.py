@@ -16,7 +16,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._images import Bund
 from tests.lab import playbook
 from tests.lab.host import free_port
 from tests.lab.registry import Registry
-from tests.support.fake_kubelet import READY, Stagehand
+from tests.support.fake_kubelet import READY, FakeKubelet
 from tests.support.kofiles import build_id
 from tests.support.machine import KERNEL, NEXT_KERNEL, Machine
 from tests.support.rig import Rig, write_tree
@@ -143,8 +143,8 @@ def test_rollout_status_and_remove_take_it_with_its_selector_and_device_plugin(c
         assert ended.rc == 0, ended.errors
         return ended
 
-    with Stagehand(cluster, {"edge": rig.machine}) as stagehand:
-        stagehand.set_ready("edge", True)
+    with FakeKubelet(cluster, {"edge": rig.machine}) as kubelet:
+        kubelet.set_ready("edge", True)
         run("rollout")
         assert "lab_nic" in rig.machine.modules and READY in cluster.node("edge")["metadata"]["labels"]
         assert PLUGIN["container"]["image"] in json.dumps(cluster.request("GET", daemonsets))

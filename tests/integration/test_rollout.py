@@ -1,4 +1,4 @@
-"""Freeing devices and rolling out, with a real API server's evictions and disruption budgets, on fake machines."""
+"""Releasing devices and rolling out, with a real API server's evictions and disruption budgets, on fake machines."""
 
 import shutil
 import socket
@@ -10,7 +10,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node.cordo
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import phases, scheduler
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import waiting
 
-from tests.support.fake_kubelet import PODS, READY, RESOURCE, VERSION, Stagehand
+from tests.support.fake_kubelet import PODS, READY, RESOURCE, VERSION, FakeKubelet
 from tests.support.fleet_rig import FleetRig, results
 from tests.support.workloads import least_kubeconfig
 
@@ -44,10 +44,10 @@ def fleet(kubeconfig, tmp_path, monkeypatch):
 def stage(cluster, fleet):
     for name in fleet.rigs:
         cluster.add_node(name, labels={READY: "", VERSION: "v1"})
-    with Stagehand(cluster, fleet.machines) as stagehand:
-        stagehand.step()
-        stagehand.log.clear()
-        yield stagehand
+    with FakeKubelet(cluster, fleet.machines) as kubelet:
+        kubelet.step()
+        kubelet.log.clear()
+        yield kubelet
     for path in ("/api/v1/nodes", PODS, BUDGETS, LEASES, "/api/v1/namespaces/default/events"):
         cluster.request("DELETE", path, {"gracePeriodSeconds": 0})
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.lab import playbook
 from tests.lab.host import wait_until
-from tests.support.fake_kubelet import READY, RESOURCE, VERSION, Stagehand
+from tests.support.fake_kubelet import READY, RESOURCE, VERSION, FakeKubelet
 from tests.support.rig import Rig
 
 PLUGIN = {"container": {"image": "example.com/plugin:1"}}
@@ -68,7 +68,7 @@ def test_ctrl_c_and_sigterm_leave_true_labels_and_a_whole_report_and_the_rollout
     def labels():
         return [cluster.node(name)["metadata"]["labels"] for name in rigs]
 
-    with Stagehand(cluster, {name: rig.machine for name, rig in rigs.items()}) as stage:
+    with FakeKubelet(cluster, {name: rig.machine for name, rig in rigs.items()}) as stage:
         for name in rigs:
             cluster.add_node(name, labels={READY: "", VERSION: "v1"})
         stage.add_pod("user", "a", resource=RESOURCE)

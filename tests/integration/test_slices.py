@@ -20,7 +20,7 @@ from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import wait
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.outcome import Outcome
 
 from tests.lab.host import wait_until
-from tests.support.cluster_watcher import Lookout
+from tests.support.cluster_watcher import ClusterWatcher
 from tests.support.fake_kubelet import READY, VERSION
 from tests.support.fleet_rig import FleetRig, results
 from tests.support.workloads import PREFIX, Site
@@ -81,18 +81,18 @@ def told(fleet):
 @pytest.mark.parametrize("slice_of", ["one", ""], ids=["slices", "jobs"])
 def test_runs_share_one_canary_and_one_max_unavailable(cluster, fleet, pool, gate, slice_of):
     gate.held |= set(fleet.rigs)
-    with Lookout(cluster, fleet.machines) as lookout:
+    with ClusterWatcher(cluster, fleet.machines) as watcher:
         settings = {"slice_of": slice_of, "max_unavailable": "2"}
         runs = [pool.submit(fleet.roll, fleet.nic("v2"), only=names, **settings) for names in ("ab", "cd", "ef")]
         wait_until(lambda: gate.reached and len(told(fleet)) == 3, 60, "all to have joined")
         (canary,) = gate.reached
         gate.held.remove(canary)
-        wait_until(lambda: len(gate.reached) >= 3 and lookout.most >= 2, 60, "two nodes to follow the canary")
+        wait_until(lambda: len(gate.reached) >= 3 and watcher.most >= 2, 60, "two nodes to follow the canary")
         assert len(gate.reached) == 3
         gate.held.clear()
         assert [results(run.result()) for run in runs] == [["updated"] * 2] * 3
-    assert (fleet.builds(), lookout.most) == (["v2"] * 6, 2)
-    assert all(out == {canary} for out in lookout.seen if canary in out)
+    assert (fleet.builds(), watcher.most) == (["v2"] * 6, 2)
+    assert all(out == {canary} for out in watcher.seen if canary in out)
 
 
 def test_a_percentage_is_of_the_fleet_and_a_canary_is_not_repeated_when_slices_run_one_by_one(fleet, pool, gate):

@@ -5,7 +5,7 @@ import threading
 from tests.support.fake_kubelet import READY
 
 
-class Lookout:
+class ClusterWatcher:
     def __init__(self, cluster, machines):
         self.cluster, self.machines = cluster, machines
         self.seen = []  # each new set of nodes that were out together

@@ -11,7 +11,7 @@ PODS = "/api/v1/namespaces/default/pods"
 _PLUGIN = {f"{PREFIX}/module.name": "lab_nic", f"{PREFIX}/role": "device-plugin"}
 
 
-class Stagehand:
+class FakeKubelet:
     """A plugin runs where the ready label is. It, and every Pod with its resource, holds lab_nic.
 
     A plugin that starts on a (node, version) in `barren` finds no device. Pods in `slow` do not end.

@@ -8,7 +8,7 @@ import ssl
 from collections.abc import Callable
 from pathlib import Path
 
-Read = Callable[[Path], bytes]  # a face's also opens Ansible Vault's files, and may raise KmodError
+Read = Callable[[Path], bytes]  # an action's also opens Ansible Vault's files, and may raise KmodError
 
 _VAULT = b"$ANSIBLE_VAULT;"
 _NOT_OF_ASCII_TEXT = bytes([0, *range(128, 256)])

@@ -1,7 +1,7 @@
 """Each stored document, read by today's code and written again, still has every field with its value.
 
-The fixtures of two more formats are elsewhere: a bundle in tests/unit/bundles, and the marks on an image in
-tests/unit/workshop.
+The fixtures of two more formats are elsewhere: a bundle in tests/unit/plugin_utils/jobs/bundle, and the marks on
+an image in tests/unit/plugin_utils/jobs/build.
 """
 
 import base64
