@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from ..module_utils._codec import encode
 from ..module_utils._errors import KmodError
@@ -93,7 +93,7 @@ class ActionModule(OnController, Action):
             raise spec
         if (cluster, settings) not in self._groups:
             self._groups[cluster, settings] = _Group(self._client(arguments, environment), settings)
-        state = "present" if query else arguments["state"]
+        state: Literal["present", "absent", "previous"] = "present" if query else arguments["state"]
         inputs = [
             HostInput(host if len(outcomes) == 1 else o.host, o.node_name, spec.drivers, state, o) for o in outcomes
         ]

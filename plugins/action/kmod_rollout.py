@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import Any, ClassVar, get_args
+from typing import Any
 
 from ..module_utils._codec import encode, fingerprint
 from ..module_utils._errors import KmodError
@@ -18,12 +18,13 @@ from ..plugin_utils._ansible.registered import HostResults
 from ..plugin_utils._jobs.merged_report import Account, give_account
 from ..plugin_utils._jobs.rollout.budget import BudgetFile
 from ..plugin_utils._jobs.rollout.budget_store import BudgetStore
-from ..plugin_utils._jobs.rollout.host_table import HostEntry, HostTable, Phase, all_entries
+from ..plugin_utils._jobs.rollout.host_table import HostEntry, HostTable, all_entries
 from ..plugin_utils._jobs.rollout.phases import Rollout, run_phase, withdraw
 from ..plugin_utils._jobs.rollout.policy import RolloutPolicy
 from ..plugin_utils._jobs.rollout.turn import Turn
 from ..plugin_utils._models.declarations import ROLLOUT
-from ..plugin_utils._models.option import ArgumentSpec, from_arguments
+from ..plugin_utils._models.module_options import arguments_of
+from ..plugin_utils._models.option import from_arguments
 from ..plugin_utils._models.outcome import Outcome, also_failed
 
 _UNORDERED = ("free", "host_pinned")
@@ -35,13 +36,7 @@ POLICY_ARGUMENTS = {
 
 
 class ActionModule(DriverAction):
-    ARGUMENTS: ClassVar[ArgumentSpec] = {
-        **DriverAction.ARGUMENTS,
-        "phase": {"type": "str", "choices": list(get_args(Phase)), "required": True},
-        "policy": {"type": "dict", "options": POLICY_ARGUMENTS},
-        "report": {"type": "path"},
-        "registered": {"type": "dict", "default": {}},
-    }
+    ARGUMENTS = arguments_of("kmod_rollout") | {"policy": {"type": "dict", "options": POLICY_ARGUMENTS}}
 
     _store: BudgetStore | None = None
 

@@ -38,7 +38,7 @@ _RUN_OPTIONS = kmod_rollout.ActionModule.ARGUMENTS | argument_spec(KERNELS)
 
 
 class ActionModule(OnController, AcceleratorAction):
-    ARGUMENTS = arguments_of("kmod_validate") | {"accelerators": {"type": "raw"}}
+    ARGUMENTS = arguments_of("kmod_validate")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         given = {"manifests": arguments["manifests"], "list": arguments["accelerators"]}

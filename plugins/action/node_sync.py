@@ -12,10 +12,7 @@ from ..plugin_utils._models.module_options import arguments_of
 
 
 class ActionModule(OnController, Action):
-    ARGUMENTS = arguments_of("node_sync") | {
-        "nodes": {"type": "raw", "required": True},
-        "fail_on_error": {"type": "bool", "default": True},
-    }
+    ARGUMENTS = arguments_of("node_sync")
 
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         outcomes = _cluster.read_outcomes(arguments["nodes"])

@@ -82,8 +82,6 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
     origin, arguments, is_record = _shape(kind)
     if origin in _UNIONS:
         return None if data is None else _decode(arguments[0], data, where)
-    if origin is typing.Literal:  # only the type is checked, since another release may know more values
-        return _decode(type(arguments[0]), data, where)
     if origin is typing.Literal:  # a later release may add values, so only the type is checked
         return _decode(type(arguments[0]), data, where)
     if origin in (tuple, list) and isinstance(data, (list, tuple)):

@@ -9,23 +9,7 @@ description:
   - Not for playbooks. Its options and results may change in any release.
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
-  - baremetal.kmod.options.kmod
-options:
-  phase:
-    description: The phase.
-    type: str
-    choices: [survey, recover, roll, settle, finish]
-    required: true
-  policy:
-    description: The C(kernel_modules_rollout_*) variables, without that prefix.
-    type: dict
-  report:
-    description: The report's file, which is written again around each node's turn.
-    type: path
-  registered:
-    description: The names of the variables in which the role registers its tasks' results.
-    type: dict
-    default: {}
+  - baremetal.kmod.options.kmod_rollout
 """
 
 EXAMPLES = r"""

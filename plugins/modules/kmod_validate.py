@@ -10,12 +10,6 @@ description:
   - The C(kernel_modules_*) variables of a run are checked too, where they are set.
   - A file or Secret that this controller lacks gives a warning, and so does what would stop a build.
   - A cluster is read only for a C(cluster://) address among the manifests.
-options:
-  accelerators:
-    description:
-      - Accelerators in the native form, or V(auto). Intel's resources among O(manifests) are checked too.
-      - The variables of the accelerators role are honoured, where they are set.
-    type: raw
 author: baremetal.kmod contributors (!UNKNOWN)
 extends_documentation_fragment:
   - baremetal.kmod.attributes.reads

@@ -19,21 +19,6 @@ attributes:
     description: Reads the Nodes and tells what would change.
   diff_mode:
     description: Shows each Node's labels and events.
-options:
-  nodes:
-    description:
-      - A list of what M(baremetal.kmod.kmod) returns as C(node), or just one. For many hosts, use C(run_once).
-      - Written by hand, an entry needs C(node_name) and C(drivers). A driver needs C(name), and may have
-        C(namespace) (V(default) if not), C(ready), C(running.version), C(reloaded), C(failed) and C(message).
-      - C(ready=true) sets the driver's labels and C(ready=false) removes them. Without C(ready) they stay.
-    type: raw
-    required: true
-  fail_on_error:
-    description:
-      - Whether the task fails, once every Node was tried, if any had an error. If V(false), see RV(errors).
-      - Malformed arguments always fail the task.
-    type: bool
-    default: true
 """
 
 EXAMPLES = r"""

@@ -6,7 +6,7 @@ import os
 import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils import _agent
 from ansible_collections.baremetal.kmod.plugins.module_utils._commands.converge import Request
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node.cordons import ROLLOUT_KEY
+from ansible_collections.baremetal.kmod.plugins.module_utils._kubelet.labels import ROLLOUT_KEY
 
 from tests.lab.host import free_port
 from tests.lab.kubelet import FILES

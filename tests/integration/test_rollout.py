@@ -4,9 +4,9 @@ import shutil
 import socket
 
 import pytest
+from ansible_collections.baremetal.kmod.plugins.module_utils._kubelet.labels import ROLLOUT_KEY
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api import client as api
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.node.cordons import ROLLOUT_KEY
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import phases, scheduler
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._models import waiting
 

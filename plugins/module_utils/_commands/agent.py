@@ -8,7 +8,7 @@ from .._errors import KmodError, explain
 from .._kernel.node import Node
 from .._kubelet import kubeconfig
 from .._kubelet.api import Api, AwayError
-from .._kubelet.labels import true_labels
+from .._kubelet.labels import ROLLOUT_KEY, is_paused, true_labels
 from .._metrics import metrics
 from .._observe import gates
 from .._observe.observed import Observed, observe
@@ -20,9 +20,6 @@ from .._systemd import agent_units
 from . import maintenance
 from .repair import repair
 
-PAUSED = "cluster.x-k8s.io/paused"
-# On a Node until its turn in a rollout has ended well. Till then a ready label may be off on purpose.
-ROLLOUT = "baremetal.kmod/rollout"
 _ATTEMPTS = 4
 _YOUNG_BOOT = 900
 
@@ -73,7 +70,7 @@ class Tick:
         with locked(node):
             agent = store.load_state(node)[0].agent
             if agent.enabled and metadata is not None:
-                self._remember_pause(any(PAUSED in (metadata.get(marks) or {}) for marks in ("annotations", "labels")))
+                self._remember_pause(is_paused(metadata))
             if first and agent.repair and not node.exists(layout.NODE_PAUSED):
                 self._repair(agent)
             observed = observe(node)
@@ -103,7 +100,7 @@ class Tick:
         if not observed.state.agent.labels:
             return True
         present = metadata.get("labels") or {}
-        held = ROLLOUT in (metadata.get("annotations") or {}) or agent_units.are_labels_held(self.node)
+        held = ROLLOUT_KEY in (metadata.get("annotations") or {}) or agent_units.are_labels_held(self.node)
         wrong = {
             label: value
             for label, value in true_labels(observed.state.agent.label_prefix, _ready_versions(observed))[0].items()

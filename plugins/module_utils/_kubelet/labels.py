@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import Mapping
+from typing import Any, Mapping
 
+PAUSED = "cluster.x-k8s.io/paused"
+# An annotation and a taint, on a Node until its turn in a rollout has ended well. Till then a ready label may be off
+# on purpose.
+ROLLOUT_KEY = "baremetal.kmod/rollout"
 _LABEL_WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+
+
+def is_paused(metadata: Mapping[str, Any]) -> bool:
+    return any(PAUSED in (metadata.get(part) or {}) for part in ("annotations", "labels"))
 
 
 def is_label_word(text: str) -> bool:

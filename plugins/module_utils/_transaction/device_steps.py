@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from typing import Tuple, Type
+from typing import Tuple
 
 from .._devices import pci
 from .._devices.idxd import NotReadyError
@@ -68,9 +68,6 @@ class RestoreDevice(Step):
 
     def undo(self, node: Node) -> None:
         _vacate(node, self.setup.address, idle_links=False)
-
-
-KINDS: Tuple[Type[Step], ...] = (SetUpDevice, VacateDevice, RestoreDevice)
 
 
 def _reach(node: Node, target: Setup, idle_links: bool = True) -> None:

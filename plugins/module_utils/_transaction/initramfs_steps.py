@@ -9,7 +9,7 @@ from .._kernel.initramfs import POST_UPDATE
 from .._kernel.node import Node
 from .._store import files
 from .._store.layout import UPDATES
-from .steps import Step, discard_spares, keep_original, put_back, set_aside
+from .steps import ReplaceFiles, Step, keep_original
 
 TIMEOUT = 1800
 _INDEXES = (
@@ -21,32 +21,20 @@ _LISTERS = {"mkinitramfs": "lsinitramfs", "dracut": "lsinitrd"}
 
 
 @dataclass(frozen=True)
-class Depmod(Step):
+class Depmod(ReplaceFiles):
     kernel: str
 
     def paths(self) -> Tuple[str, ...]:
         return tuple(f"/lib/modules/{self.kernel}/modules.{name}" for name in _INDEXES)
-
-    def prepare(self, node: Node) -> None:
-        for path in self.paths():
-            set_aside(node, path)
 
     def do(self, node: Node) -> None:
         _run(node, "depmod", "-a", self.kernel)
         for path in self.paths():
             files.sync(node, path)
 
-    def undo(self, node: Node) -> None:
-        for path in self.paths():
-            put_back(node, path)
-
-    def finish(self, node: Node) -> None:
-        for path in self.paths():
-            discard_spares(node, path)
-
 
 @dataclass(frozen=True)
-class RebuildInitramfs(Step):
+class RebuildInitramfs(ReplaceFiles):
     """The new image is made under another name, and takes the old one's only once it has been read back."""
 
     kernel: str
@@ -64,7 +52,7 @@ class RebuildInitramfs(Step):
 
     def prepare(self, node: Node) -> None:
         keep_original(node, self.path, self.original)
-        set_aside(node, self.path)
+        super().prepare(node)
 
     def do(self, node: Node) -> None:
         new = files.beside(self.path, "new")
@@ -79,12 +67,6 @@ class RebuildInitramfs(Step):
         os.utime(node.at(new), ns=(self.mtime_ns, self.mtime_ns))
         files.sync(node, new)
         os.replace(node.at(new), node.at(self.path))
-
-    def undo(self, node: Node) -> None:
-        put_back(node, self.path)
-
-    def finish(self, node: Node) -> None:
-        discard_spares(node, self.path)
 
 
 @dataclass(frozen=True)

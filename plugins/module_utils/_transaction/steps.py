@@ -82,8 +82,24 @@ def keep_original(node: Node, path: str, digest: str) -> None:
         files.sync(node, layout.OBJECTS)
 
 
+class ReplaceFiles(Step):
+    """A step that sets its files aside first, so that its undo needs no space."""
+
+    def prepare(self, node: Node) -> None:
+        for path in self.paths():
+            set_aside(node, path)
+
+    def undo(self, node: Node) -> None:
+        for path in self.paths():
+            put_back(node, path)
+
+    def finish(self, node: Node) -> None:
+        for path in self.paths():
+            discard_spares(node, path)
+
+
 @dataclass(frozen=True)
-class PutFile(Step):
+class PutFile(ReplaceFiles):
     path: str
     content: Optional[FileContent]  # None removes it
     existed: bool
@@ -101,7 +117,7 @@ class PutFile(Step):
         if self.content:
             os.makedirs(node.at(os.path.dirname(self.path)), 0o755, exist_ok=True)
             files.create(node, files.beside(self.path, "new"), self.content)
-        set_aside(node, self.path)
+        super().prepare(node)
 
     def do(self, node: Node) -> None:
         if self.content:
@@ -112,10 +128,7 @@ class PutFile(Step):
     def undo(self, node: Node) -> None:
         if not self.existed and self.content and self.content.same_bytes(files.describe(node, self.path)):
             files.delete(node, self.path)
-        put_back(node, self.path)
-
-    def finish(self, node: Node) -> None:
-        discard_spares(node, self.path)
+        super().undo(node)
 
 
 @dataclass(frozen=True)

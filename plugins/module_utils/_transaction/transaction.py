@@ -11,7 +11,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, replace
-from typing import Dict, List, Optional, Sequence, Tuple, Type
+from typing import List, Optional, Sequence, Tuple
 
 from .._codec import decode, dumps
 from .._errors import KmodError, StuckKernelError, explain
@@ -23,18 +23,10 @@ from .._kernel.parameters import MASK, values_of
 from .._store import documents, files, layout, selinux, store
 from .._store.model import DEFAULT_FIRMWARE_FOLDER
 from .._store.state import name_of
-from .handshake import AwaitController
-from .initramfs_steps import Depmod, PublishInitramfs, RebuildInitramfs
-from .kernel_steps import HealthCheck, Hook, Load, Release, ReloadUdev, SetClassPath, Unload
-from .steps import MakeFolder, PutFile, RemoveFolder, Step, put_back_all
-
-_KINDS: Dict[str, Type[Step]] = {
-    kind.__name__: kind
-    for kind in (
-        *(PutFile, MakeFolder, RemoveFolder, Depmod, RebuildInitramfs, PublishInitramfs),
-        *(Load, Unload, Release, ReloadUdev, SetClassPath, Hook, HealthCheck, AwaitController),
-    )
-}
+from . import handshake, initramfs_steps, kernel_steps
+from . import steps as file_steps
+from .kernel_steps import Load, Unload
+from .steps import Step, put_back_all
 
 
 @dataclass(frozen=True)
@@ -145,9 +137,10 @@ def _salvage(node: Node, found: str) -> str:
 
 
 def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
-    from .device_steps import KINDS  # few runs need it
+    from . import device_steps  # few runs need it
 
-    kinds = {**_KINDS, **{kind.__name__: kind for kind in KINDS}}
+    # A journal stores each step under its class's name.
+    kinds = {**vars(file_steps), **vars(kernel_steps), **vars(initramfs_steps), **vars(handshake), **vars(device_steps)}
     steps = [decode(kinds[entry.kind], json.loads(entry.fields)) for entry in journal.steps]
     what = f"the interrupted change to {', '.join(map(name_of, journal.keys))}"
     if absent := _unmounted(node, journal):

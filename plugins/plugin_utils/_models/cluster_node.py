@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-PAUSED = "cluster.x-k8s.io/paused"
-
 
 @dataclass(frozen=True)
 class Taint:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import get_args
+
 from . import declarations as shared
 from .declarations import BUILDING, BUNDLE, CLUSTER, FROM_VARIABLES, IMAGES, INPUT, LABELS, SELECTION
 from .option import ArgumentSpec, Declaration, argument_spec
+from .outcome import Phase
 
 _CHANGING = INPUT | BUNDLE | FROM_VARIABLES | SELECTION | shared.DRIVERS | IMAGES | BUILDING | CLUSTER | LABELS
 _FOR_KERNELS = INPUT | FROM_VARIABLES | shared.KERNELS | SELECTION | IMAGES | BUILDING | CLUSTER
@@ -19,8 +22,38 @@ MODULES: dict[str, dict[str, Declaration]] = {
     "kmod_image": _FOR_KERNELS,
     "kmod_preflight": _FOR_KERNELS | shared.PREFLIGHT,
     "device_plugin": INPUT | BUNDLE | CLUSTER | LABELS | shared.DEVICE_PLUGIN,
-    "kmod_validate": INPUT | BUNDLE | FROM_VARIABLES | CLUSTER,
-    "node_sync": FROM_VARIABLES | CLUSTER | LABELS,
+    "kmod_validate": {
+        **(INPUT | BUNDLE | FROM_VARIABLES | CLUSTER),
+        "accelerators": Declaration(
+            "raw",
+            "Accelerators in the native form, or V(auto). Intel's resources among O(manifests) are checked too. The "
+            "variables of the accelerators role are honoured, where they are set.",
+        ),
+    },
+    "node_sync": {
+        **(FROM_VARIABLES | CLUSTER | LABELS),
+        "nodes": Declaration(
+            "raw",
+            "A list of what M(baremetal.kmod.kmod) returns as C(node), or just one. For many hosts, use C(run_once). "
+            "Written by hand, an entry needs C(node_name) and C(drivers). A driver needs C(name), and may have "
+            "C(namespace) (V(default) if not), C(ready), C(running.version), C(reloaded), C(failed) and C(message). "
+            "C(ready=true) sets the driver's labels and C(ready=false) removes them. Without C(ready) they stay.",
+            required=True,
+        ),
+        "fail_on_error": Declaration(
+            "bool",
+            "Whether the task fails, once every Node was tried, if any had an error. If V(false), see RV(errors). "
+            "Malformed arguments always fail the task.",
+            True,
+        ),
+    },
+    "kmod_rollout": {
+        **(_CHANGING | shared.AGENT),
+        "phase": Declaration("str", "The phase.", choices=get_args(Phase), required=True),
+        "policy": Declaration("dict", "The C(kernel_modules_rollout_*) variables, without that prefix."),
+        "report": _REPORT,
+        "registered": _REGISTERED,
+    },
     "kmod_preflight_report": {"path": _REPORT, "registered": _REGISTERED},
     "kmod_report": {
         "path": _REPORT,

@@ -26,6 +26,7 @@ DriverState = Literal[
     "unknown",
 ]
 # A host's state in a rollout. It is empty in every other job.
+Phase = Literal["survey", "recover", "roll", "settle", "finish"]  # of a rollout
 RolloutState = Literal["", "unchanged", "waiting", "changing", "updated", "failed", "skipped", "rolled-back"]
 
 

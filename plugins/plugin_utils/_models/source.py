@@ -30,7 +30,7 @@ class Source:
     @property
     def is_local(self) -> bool:
         """On the controller's disk, and not in a registry."""
-        return not self.image or split_archive(self.image) is not None
+        return bool(self.path) or split_archive(self.image or "") is not None
 
     @property
     def has_digest(self) -> bool:

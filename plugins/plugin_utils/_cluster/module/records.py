@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 
 from ....module_utils._codec import decode, dumps, encode
 from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.labels import is_paused
 from ..._models.clock import timestamp
-from ..._models.cluster_node import PAUSED
 from ..._models.formats import refuse_newer
+from ..._models.outcome import DriverState
 from ..._models.waiting import Attempts
 from ..api.client import Client, ConflictError, ForbiddenError, NotFoundError, Object, Ref
 from ..api.event_objects import event_object
@@ -29,7 +30,7 @@ _INNER_KEYS = ("format", "nodes", "objects", "recreations")
 class NodeEntry:
     """What the last run to include a Node learnt of it."""
 
-    state: str = "unknown"
+    state: DriverState = "unknown"
     failed: bool = False
     wanted: str = ""  # a version
     running: str = ""  # the last version that was seen to run
@@ -57,11 +58,6 @@ class ModuleRecord:
 
 def record_ref(namespace: str, name: str) -> Ref:
     return Ref("configmaps", f"kmod-{dns_safe(name)}", namespace)
-
-
-def is_paused(metadata: Object) -> bool:
-    """As in Cluster API, the value does not matter."""
-    return any(PAUSED in (metadata.get(part) or {}) for part in ("annotations", "labels"))
 
 
 def is_record_paused(client: Client, namespace: str, name: str) -> bool:

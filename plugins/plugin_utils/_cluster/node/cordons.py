@@ -8,10 +8,10 @@ from typing import Literal
 
 from ....module_utils import _codec
 from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.labels import ROLLOUT_KEY
 from ..._models.formats import read_json
 from ..api.client import Client, Object, Ref
 
-ROLLOUT_KEY = "baremetal.kmod/rollout"  # of the annotation and of the taint
 FORMAT = 1
 
 

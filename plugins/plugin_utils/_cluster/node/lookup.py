@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ....module_utils._errors import KmodError
+from ....module_utils._kubelet.labels import ROLLOUT_KEY, is_paused
 from ..._models.cluster_node import ClusterNode, Taint
 from ..api.client import Client, NotFoundError, Object, Ref
 from ..api.names import is_subdomain
-from ..module.records import is_paused
-from .cordons import ROLLOUT_KEY
 
 NODES = Ref("nodes")
 ADVICE = "Set kernel_modules_node_name for this host to its name in `kubectl get nodes`."

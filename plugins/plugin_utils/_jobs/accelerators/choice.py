@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from ....module_utils._devices.desired import GpuSettings
 from ....module_utils._devices.findings import Discovery
@@ -24,7 +24,7 @@ class AcceleratorRequest:
     host: str
     node_name: str
     wanted: Wanted
-    state: str = "present"  # or absent
+    state: Literal["present", "absent"] = "present"
     prune: bool = False
     paused: bool = False
     admission: str = "auto"

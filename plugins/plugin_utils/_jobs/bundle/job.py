@@ -16,6 +16,7 @@ from ....module_utils._store.model import Payload
 from ....module_utils._store.state import Build
 from ... import _spec
 from ..._images import ImageNotFoundError, bundle
+from ..._models.declarations import default_of
 from ..._spec.read.bundled import bundled_entry, holds_secret, joined_entry
 from ..build import BuildTarget, ImageBuilder
 from ..build.pipeline import check_fit
@@ -47,7 +48,7 @@ class WrittenBundle:
 class Gatherer:
     spec: _spec.Spec
     image_builder: ImageBuilder
-    unmapped: str = "fail"
+    unmapped: str = default_of("unmapped")
     steps: list[str] = field(default_factory=list)  # images that were, or would be, built and signed
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)

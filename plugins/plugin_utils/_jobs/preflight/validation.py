@@ -17,6 +17,7 @@ from ....module_utils._runtimes.logins import login_for
 from ... import _spec
 from ..._images import Images
 from ..._images.registries import split_reference
+from ..._models.declarations import default_of
 from ..._models.references import split_archive
 from ..._spec.fields.model import KernelMapping
 from ..._spec.fields.sign import is_token
@@ -44,7 +45,7 @@ class Validator:
     spec: _spec.Spec
     images: Images
     settings: BuildSettings
-    pull: str = "controller"
+    pull: str = default_of("pull")
     has_cluster: bool = False
     has_policy: bool = False
     defaults: tuple[str, ...] = ()  # `key` and `cert`, if a variable gives them to every `sign` block

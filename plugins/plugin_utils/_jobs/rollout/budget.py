@@ -12,7 +12,7 @@ from pathlib import Path
 from ....module_utils._codec import decode, dumps
 from ....module_utils._errors import KmodError
 from ..._cluster.coordination.budget_lease import RunState
-from .host_table import Phase
+from ..._models.outcome import Phase
 from .policy import RolloutPolicy
 
 

@@ -8,16 +8,14 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from ....module_utils._codec import decode, dumps
 from ....module_utils._plan.goals import DesiredDriver
 from ..._cluster.node.cordons import TurnRecord
-from ..._models.outcome import Outcome
+from ..._models.outcome import Outcome, Phase
 
 # In their order. A host changes in one of three: in `recover` if it is unavailable already, in `settle` if nothing is
 # loaded or unloaded, and else in `roll`. `finish` rolls back, if that is due.
-Phase = Literal["survey", "recover", "roll", "settle", "finish"]
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from ....module_utils._errors import KmodError
 from ..._cluster.api.client import Ref
 from ..._cluster.coordination.budget_lease import LeftDown
 from ..._cluster.node import cordons
-from ..._models.outcome import DriverState, Outcome, RolloutState, also_failed
+from ..._models.outcome import DriverState, Outcome, Phase, RolloutState, also_failed
 from ..._models.waiting import InterruptError, interrupts_deferred, is_interrupted
 from ..apply.job import NodeRun
 from ..apply.rollback import is_rolled_back
 from .budget import BudgetFile, NoRoomError
 from .budget_store import BudgetStore
-from .host_table import HostEntry, HostTable, Phase
+from .host_table import HostEntry, HostTable
 from .readiness import Readiness
 from .scheduler import Scheduler
 from .turn import Turn, not_running

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ....module_utils._codec import fingerprint
 from ....module_utils._errors import KmodError
-from ....module_utils._kubelet.labels import driver_label
+from ....module_utils._kubelet.labels import ROLLOUT_KEY, driver_label
 from ..._cluster.node import cordons
 from ..._cluster.node.lookup import NODES
 from ..._models.waiting import PACE, check_interrupt, is_interrupted
@@ -141,7 +141,7 @@ class Scheduler:
         found: dict[str, str] = {}
         for node in client.list_objects(NODES) if client else ():
             metadata, why = node["metadata"], cordons.why_unavailable(node)
-            marked = cordons.ROLLOUT_KEY in (metadata.get("annotations") or {})
+            marked = ROLLOUT_KEY in (metadata.get("annotations") or {})
             if why and (metadata["name"] in hosts or marked or labels.intersection(metadata.get("labels") or ())):
                 found[hosts.get(metadata["name"], metadata["name"])] = why
         return found

@@ -36,7 +36,7 @@ class HostInput:
     host: str
     node_name: str
     drivers: tuple[Driver, ...]
-    state: str = "present"  # or absent, previous
+    state: Literal["present", "absent", "previous"] = "present"
     outcome: Outcome | None = None  # None if the machine was not looked at
 
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....module_utils._codec import fingerprint
-from ....module_utils._kubelet.labels import driver_label
+from ....module_utils._kubelet.labels import ROLLOUT_KEY, driver_label
 from ....module_utils._store.layout import gate_path
 from ..._cluster.api.client import Object
 from ..._cluster.api.names import dns_safe
 from ..._cluster.module.objects import APPLIED
 from ..._cluster.module.ownership import Owner
-from ..._cluster.node.cordons import ROLLOUT_KEY
 from ..._spec.fields.model import Container, Driver, Toleration, Workload
 
 SERVES = "baremetal.kmod/module.version"

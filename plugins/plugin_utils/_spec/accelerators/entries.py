@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..._models.cluster_node import PAUSED
+from ....module_utils._kubelet.labels import PAUSED
 from ..._models.references import parse_reference
 from ..fields.names import LABEL_KEY, OBJECT_NAME, SELECTOR
 from ..fields.tolerations import TOLERATIONS

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ....module_utils._devices.families import FAMILIES as DISCOVERED
 from ..fields.model import Toleration
@@ -115,7 +115,7 @@ class Accelerator:
     values: Values
     image: str = ""
     init_image: str = ""
-    state: str = "present"
+    state: Literal["present", "absent"] = "present"
     prepare: str = "host"  # or init_image, none
     selector: dict[str, str] = field(default_factory=dict)
     tolerations: tuple[Toleration, ...] | None = None  # None tolerates every taint

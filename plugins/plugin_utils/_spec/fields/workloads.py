@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..._models.cluster_node import PAUSED
+from ....module_utils._kubelet.labels import PAUSED
 from ..schema.problems import shown
 from ..schema.types import Anything, Boolean, Choice, FieldType, ListOf, MapOf, RecordOf, Section, Text
 from .model import Container, Dra, KubernetesObject, Workload

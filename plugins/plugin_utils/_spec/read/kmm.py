@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._models.cluster_node import PAUSED
+from ....module_utils._kubelet.labels import PAUSED
 from ..fields.mappings import LITERAL, REGEXP, check_pattern, inherit
 from ..fields.model import DEFAULT_DIR_NAME, DEFAULT_NAMESPACE, Driver, KernelMapping, Loader
 from ..fields.modprobe import ARGS, Invocation, named_invocation, parameter_list, raw_invocation

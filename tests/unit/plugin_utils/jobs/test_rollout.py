@@ -6,8 +6,8 @@ import pytest
 from ansible_collections.baremetal.kmod.plugins.module_utils._errors import KmodError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.apply.link import UnreachableError
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout import scheduler
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.host_table import Phase
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._jobs.rollout.policy import RolloutPolicy
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._models.outcome import Phase
 from hypothesis import given
 from hypothesis import strategies as st
 
