@@ -1,7 +1,5 @@
 """The action plugin of `device_plugin`. It runs on the controller alone."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The action plugin of `firmware`."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The action plugin of `kmod`."""
 
-from __future__ import annotations
-
 import contextlib
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The action plugin of `kmod_accelerators`: the phases of the accelerators role."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The action plugin of `kmod_bundle`."""
 
-from __future__ import annotations
-
 import functools
 import os
 from pathlib import Path

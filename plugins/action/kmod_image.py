@@ -1,7 +1,5 @@
 """The action plugin of `kmod_image`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..module_utils._commands.converge import plan_as_diff

@@ -1,7 +1,5 @@
 """The action plugin of `kmod_preflight`: checks one host's drivers against future kernels."""
 
-from __future__ import annotations
-
 import contextlib
 from dataclasses import replace
 from functools import partial

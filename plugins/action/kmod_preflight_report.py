@@ -1,7 +1,5 @@
 """The action plugin of `kmod_preflight_report`: the matrix of all hosts, and the report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

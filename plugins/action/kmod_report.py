@@ -1,7 +1,5 @@
 """The action plugin of `kmod_report`: the role's closing table and report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The action plugin of `kmod_rollout`: one host's part in one phase of a rollout."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The action plugin of `kmod_validate`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The action plugin of `kmod_verdict`: fails a host once its labels are corrected and the report is written."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..plugin_utils._ansible.action import Action, as_failure

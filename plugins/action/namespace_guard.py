@@ -1,7 +1,5 @@
 """The action plugin of `namespace_guard`. It runs on the controller alone."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..module_utils._errors import KmodError

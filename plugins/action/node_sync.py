@@ -1,7 +1,5 @@
 """The action plugin of `node_sync`. It runs on the controller alone."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..module_utils._errors import KmodError

@@ -1,7 +1,5 @@
 """A fragment for each module's declared options, such as baremetal.kmod.options.kmod."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 name: kernel_mapping
 short_description: What a driver gives one kernel

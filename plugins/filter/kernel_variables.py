@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 name: kernel_variables
 short_description: The KERNEL_* variables of a kernel release

@@ -1,7 +1,5 @@
 """The accelerators role's variables, read into a request."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The base of the action plugins: arguments in, result out."""
 
-from __future__ import annotations
-
 import gc
 import os
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """The image builder and its targets, from an action's arguments."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from functools import partial

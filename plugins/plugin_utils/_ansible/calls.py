@@ -1,7 +1,5 @@
 """Where a task is called from. A play may call one role or module several times, and each call has its own state."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The options and the result of the actions that change a node's drivers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean

@@ -1,7 +1,5 @@
 """The way to a node, over the task's own connection."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import signal

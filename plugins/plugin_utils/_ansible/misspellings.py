@@ -1,7 +1,5 @@
 """Variables that look like ours and are not. Ansible passes them over, so their defaults would apply in silence."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterable, Iterator

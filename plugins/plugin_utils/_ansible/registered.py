@@ -1,7 +1,5 @@
 """What the hosts of a play have registered, for the report. It also accounts for hosts that dropped out on the way."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Options as a form sends them: a blank for what was not given, and YAML text for a list or a mapping."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The variables that a template refers to, followed without evaluating it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from functools import cached_property

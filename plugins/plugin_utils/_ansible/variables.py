@@ -3,8 +3,6 @@
 It is also the cheapest way: a task that names each variable compiles one template per option and host.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Gives evaluated options back what Ansible drops: a number's text as it was typed, and which values are secret."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Logins and certificates, in the form that skopeo and buildah want. No error here quotes a file's content."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

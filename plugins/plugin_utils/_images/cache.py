@@ -1,7 +1,5 @@
 """The controller's cache: files by digest, records by key, locks and scratch space. Any of it may vanish."""
 
-from __future__ import annotations
-
 import fcntl
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Reads payloads from images, archives and folders, through the cache."""
 
-from __future__ import annotations
-
 import tarfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence

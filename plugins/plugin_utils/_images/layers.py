@@ -1,7 +1,5 @@
 """Tar layers, stacked into one tree. Each is listed once; its likely files are kept on that same pass."""
 
-from __future__ import annotations
-
 import posixpath
 import tarfile
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Reading and writing OCI layouts: a new image, one more layer, annotations, and an index of architectures."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import re

@@ -1,7 +1,5 @@
 """Sources on the controller's disk: what kind each is, told by its content, and whether it has changed."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

@@ -1,7 +1,5 @@
 """Getting an image's layers into the cache, and knowing when they are there already."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Sequence

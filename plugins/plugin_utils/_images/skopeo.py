@@ -1,7 +1,5 @@
 """The one place that runs skopeo and reads its complaints."""
 
-from __future__ import annotations
-
 import enum
 import hashlib
 import json

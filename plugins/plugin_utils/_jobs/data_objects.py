@@ -1,7 +1,5 @@
 """The ConfigMaps and Secrets that the input names: among the manifests, then in the cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

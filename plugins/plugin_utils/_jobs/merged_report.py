@@ -1,7 +1,5 @@
 """One account of a run, however it was sliced."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """Whether a run is one slice of several, and where it meets other runs."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A Kubernetes Node, as far as selection needs it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 

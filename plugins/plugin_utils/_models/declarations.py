@@ -4,8 +4,6 @@ A group is a set of options that modules take together. An option with roles is 
 as `kmod_images_builder`. If `kernel_modules` is one of the roles, its variable is the default of the others.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

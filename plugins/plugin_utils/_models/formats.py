@@ -1,7 +1,5 @@
 """What is stored in a cluster or on an image names its format, so that an older release does not misread it."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

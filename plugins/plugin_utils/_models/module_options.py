@@ -1,7 +1,5 @@
 """The options of each module whose code is an action plugin, for both its argument spec and its manual."""
 
-from __future__ import annotations
-
 from typing import get_args
 
 from . import declarations as shared

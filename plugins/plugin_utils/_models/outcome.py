@@ -1,7 +1,5 @@
 """What became of one host. As a dict it is `kmod`'s return value `node`, `node_sync`'s input and the report's row."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Literal
 

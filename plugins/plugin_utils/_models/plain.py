@@ -1,7 +1,5 @@
 """Ansible's tagged, unsafe, lazy and vaulted values as plain Python."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Mapping
 from typing import Any, Self

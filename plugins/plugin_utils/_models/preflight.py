@@ -1,7 +1,5 @@
 """What a preflight found: a cell for each driver and kernel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

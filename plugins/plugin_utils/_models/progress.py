@@ -1,7 +1,5 @@
 """A line now and then while something takes long, and none if it is quick."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import time

@@ -1,7 +1,5 @@
 """The grammar of image references: HOST/NAME:TAG@DIGEST in a registry, and TRANSPORT:PATH:NAME on disk."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

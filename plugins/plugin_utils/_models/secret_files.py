@@ -1,7 +1,5 @@
 """Files for programs that take a secret only from a file. None outlives this process, even if it is killed."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import tempfile

@@ -1,7 +1,5 @@
 """Where a driver's files are."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from .references import parse_reference, split_archive

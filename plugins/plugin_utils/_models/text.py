@@ -1,7 +1,5 @@
 """Users' files as text, however an editor or PowerShell saved them. No message here quotes their content."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import ssl

@@ -1,7 +1,5 @@
 """Retrying and waiting, and putting off Ctrl-C until a node is in a state that can be left."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import random

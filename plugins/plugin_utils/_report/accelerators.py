@@ -1,7 +1,5 @@
 """The closing tables and the report of the accelerators role."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path

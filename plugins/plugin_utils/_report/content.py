@@ -1,7 +1,5 @@
 """What the terminal and the page both say: rows, notes and totals."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,7 +1,5 @@
 """Writing the report."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """HTML in which text stays text: a plain string is escaped wherever it is put."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from html import escape
 

@@ -1,7 +1,5 @@
 """The page's matrix of nodes by drivers, and the form that filters it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 

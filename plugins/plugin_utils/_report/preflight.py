@@ -1,7 +1,5 @@
 """A preflight's part of the report: the matrix, and each PreflightValidation with its status."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar

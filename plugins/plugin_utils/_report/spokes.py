@@ -1,7 +1,5 @@
 """The status of each ManagedClusterModule on the clusters that it selects."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The closing tables."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The content of ConfigMaps and Secrets in the cluster."""
 
-from __future__ import annotations
-
 import base64
 
 from ....module_utils._runtimes.logins import config_in_secret

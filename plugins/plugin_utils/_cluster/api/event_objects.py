@@ -1,7 +1,5 @@
 """An Event as the API takes it, whatever it is about."""
 
-from __future__ import annotations
-
 import secrets
 import time
 

@@ -1,7 +1,5 @@
 """Kubernetes' rules for names."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 

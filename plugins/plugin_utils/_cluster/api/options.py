@@ -1,7 +1,5 @@
 """Whether a cluster was asked for, and with which settings, from a task's options and its environment."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

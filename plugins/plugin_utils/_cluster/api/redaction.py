@@ -1,7 +1,5 @@
 """Keeping the content of Secrets and the values of environment variables out of what is shown."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import json

@@ -1,7 +1,5 @@
 """A build as a Job: its objects, and its status."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What builds leave on a Module's record: KMM's events, and the rebuild trigger under which an image was first seen."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The Lease in which every rollout of a cluster says what it takes of the budget. Each write names what it read."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

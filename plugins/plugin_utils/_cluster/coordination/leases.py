@@ -4,8 +4,6 @@ No two clocks are compared. A holder is dead once its Lease has stood still for 
 whoever watches it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import secrets
 import socket

@@ -1,7 +1,5 @@
 """Each slice's part of a report, in a ConfigMap, since slices share no disk."""
 
-from __future__ import annotations
-
 import base64
 import json
 import zlib

@@ -1,7 +1,5 @@
 """Keeping a namespace that holds a Module from being deleted."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass, field

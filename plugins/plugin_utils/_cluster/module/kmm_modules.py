@@ -1,7 +1,5 @@
 """The Modules of a cluster that has KMM's CRD."""
 
-from __future__ import annotations
-
 from ....module_utils._errors import KmodError
 from ..api.client import Client, NotFoundError, Object, Ref
 

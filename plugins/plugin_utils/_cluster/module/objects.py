@@ -1,7 +1,5 @@
 """Applying, replacing and deleting a Module's objects, of whatever kind."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Callable

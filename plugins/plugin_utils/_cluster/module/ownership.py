@@ -1,7 +1,5 @@
 """Which Module an object belongs to. These labels do not follow the label prefix, so they outlive a change of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..api.client import Object, Ref

@@ -1,7 +1,5 @@
 """The Pods of a Module's plugin: whether they serve, and if not, why."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator

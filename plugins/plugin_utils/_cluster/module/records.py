@@ -1,7 +1,5 @@
 """The ConfigMap that says how a Module is doing, and remembers what it owns."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """A record's counts and conditions, from its entries and the Nodes' labels."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Taking a driver's devices out of a Node's service, and seeing them back in it. Drivers are keyed namespace/name."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Which Pods of a Node use a driver, and evicting them."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass

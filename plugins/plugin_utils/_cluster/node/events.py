@@ -4,8 +4,6 @@ Labels and events cannot be written together. So an event is first noted in the 
 and in the same write as its labels. Whichever run then sees it creates it; the server refuses a second of that name.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """What discovery says of a machine, on its Node: labels and extended resources, beside those of an NFD."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """KMM's Node labels: their names, and the values that a driver's state calls for."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 

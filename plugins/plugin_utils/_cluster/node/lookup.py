@@ -1,7 +1,5 @@
 """Which Node a machine is."""
 
-from __future__ import annotations
-
 import contextlib
 import ipaddress
 from collections import defaultdict

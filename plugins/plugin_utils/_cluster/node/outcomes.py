@@ -1,7 +1,5 @@
 """Reading `node_sync`'s input, which may be `kmod`'s result or written by hand."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 from typing import Any, TypeVar

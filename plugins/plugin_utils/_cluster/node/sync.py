@@ -1,7 +1,5 @@
 """Making Nodes' labels and events agree with what became of their machines."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor

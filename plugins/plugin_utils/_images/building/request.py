@@ -1,7 +1,5 @@
 """All that a builder is given, and the folder and buildah script that it is written out as. It has no signing key."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import shutil

@@ -1,7 +1,5 @@
 """The bundle as a tar file: the index, each file once, and a seal over every byte before it."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

@@ -1,7 +1,5 @@
 """bundle.json. These types are the stored format and nothing else: their fields are only ever added to."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass, field
 

@@ -1,7 +1,5 @@
 """A bundle in use: verified once for all hosts, and unpacked only as far as they need it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

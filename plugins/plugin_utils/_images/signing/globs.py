@@ -1,7 +1,5 @@
 """Patterns as ash expands them, over an image's tree."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 import string

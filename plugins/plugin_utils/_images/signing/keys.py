@@ -1,7 +1,5 @@
 """Certificates and private keys, however they were saved. No message here quotes their bytes."""
 
-from __future__ import annotations
-
 import base64
 import codecs
 import re

@@ -1,7 +1,5 @@
 """From one OCI layout to another, whose image has one more layer: the signed modules."""
 
-from __future__ import annotations
-
 import io
 import tarfile
 import tempfile

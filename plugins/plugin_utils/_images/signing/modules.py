@@ -1,7 +1,5 @@
 """One module file, however compressed: signing it, and telling who signed it."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import lzma

@@ -1,7 +1,5 @@
 """Making and checking the PKCS#7 message of a module, byte for byte as the kernel's sign-file writes it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple, cast
 
 from cryptography import x509

@@ -1,7 +1,5 @@
 """The kernel's scripts/sign-file, which reaches a key in a PKCS#11 token through OpenSSL."""
 
-from __future__ import annotations
-
 import glob
 import os
 import shutil

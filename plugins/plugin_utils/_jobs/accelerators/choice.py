@@ -1,7 +1,5 @@
 """Which accelerators a host is to have. It is a pure function of the request and of the host's survey."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """The accelerators of hosts that share a cluster. Nothing is raised: an error goes to the hosts that it concerns."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor

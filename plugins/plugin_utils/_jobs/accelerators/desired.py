@@ -1,7 +1,5 @@
 """What each kind of preparation asks of the node, from an accelerator's options and its provisioning ConfigMap."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

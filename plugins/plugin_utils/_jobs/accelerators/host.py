@@ -1,7 +1,5 @@
 """One host's devices: what is there, what is wanted of them and whether that can be done; and then doing it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A host's accelerators as Modules, for the code that applies, awaits, records and deletes a Module's objects."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ... import _spec

@@ -1,7 +1,5 @@
 """An accelerator as a Module with no loader, whose plugin's Pod is built from its family's entry in the table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 

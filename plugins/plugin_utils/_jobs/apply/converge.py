@@ -1,7 +1,5 @@
 """Has a node apply the desired drivers: sends what it lacks, and follows it through a lost link or a reboot."""
 
-from __future__ import annotations
-
 import contextlib
 import secrets
 import tempfile

@@ -1,7 +1,5 @@
 """What each driver of the input means for one node: a `DesiredDriver` with its payloads, or why there is none."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

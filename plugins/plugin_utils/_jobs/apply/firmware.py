@@ -1,7 +1,5 @@
 """Firmware with no driver of ours: a record like a driver's, that loads nothing."""
 
-from __future__ import annotations
-
 import re
 
 from ....module_utils._commands.converge import Report

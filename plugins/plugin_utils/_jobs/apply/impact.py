@@ -1,7 +1,5 @@
 """What a change would do to those who use a node's devices."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The main job on one host: inspect, decide, stage, release the device, converge, and report the outcome."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The way to one node."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, Protocol
 

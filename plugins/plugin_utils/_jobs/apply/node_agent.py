@@ -1,7 +1,5 @@
 """What a run asks of the agent that looks after a node between runs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

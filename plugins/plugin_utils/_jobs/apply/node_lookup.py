@@ -1,7 +1,5 @@
 """A machine's place in the cluster, read at most once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a run asks of a node's Prometheus metrics. A change renews them by itself, so this seldom makes a call."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ....module_utils._agent import Call

@@ -1,7 +1,5 @@
 """A parameter that a node has in decimal while the input spells it otherwise, as `32902` and `0x8086`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from dataclasses import replace

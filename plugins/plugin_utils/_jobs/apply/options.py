@@ -1,7 +1,5 @@
 """The options of a run on one node."""
 
-from __future__ import annotations
-
 import contextlib
 import posixpath
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """From what was decided, done and then seen in the kernel to a host's Outcome."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache

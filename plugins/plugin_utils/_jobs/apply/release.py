@@ -1,7 +1,5 @@
 """Releasing a device for a swap: remove the ready label, wait for the plugin's Pod to go, and label again after."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 

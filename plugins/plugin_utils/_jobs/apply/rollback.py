@@ -1,7 +1,5 @@
 """The desired drivers that return a node to what it ran before its turn."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Which drivers are for a node, by its facts and by its Node or the labels that stand in for one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

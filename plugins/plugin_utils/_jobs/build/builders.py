@@ -1,7 +1,5 @@
 """Runs a build request on the controller or on a builder host. Each builder leaves an OCI layout on the controller."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

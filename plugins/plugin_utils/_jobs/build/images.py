@@ -1,7 +1,5 @@
 """Decides whether an image has to be built or signed, and lets only one process do that."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator

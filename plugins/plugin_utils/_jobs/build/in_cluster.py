@@ -1,7 +1,5 @@
 """Runs a build request as a Job. It pushes to a tag that says unsigned, from which the controller takes the image."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from pathlib import Path

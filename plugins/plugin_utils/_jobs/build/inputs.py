@@ -1,7 +1,5 @@
 """What one image is made from. Nothing is read until it is needed."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """The `build` job: every image that some targets need. One that fails does not keep the others from being made."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 

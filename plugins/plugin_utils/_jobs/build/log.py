@@ -1,7 +1,5 @@
 """A build's log as it may be shown: now and then while it runs, and its end if it fails."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import re

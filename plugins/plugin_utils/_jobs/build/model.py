@@ -1,7 +1,5 @@
 """The settings of image building, and its results."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable
 from contextlib import AbstractContextManager

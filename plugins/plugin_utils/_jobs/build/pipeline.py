@@ -1,7 +1,5 @@
 """The stages of one image: build or fetch, sign, check, and only then push it under its tag."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Which kernels and architectures each driver is wanted for: from a list, or from a look at a node."""
 
-from __future__ import annotations
-
 import platform
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Makes a bundle: each host gathers what its kernels need, and then the parts are joined and written once."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import json

@@ -1,7 +1,5 @@
 """One driver against one kernel: the checks in their order, up to the first that fails."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace

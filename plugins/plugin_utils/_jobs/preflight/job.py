@@ -1,7 +1,5 @@
 """One host's part of a preflight, and the matrix that all parts make."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

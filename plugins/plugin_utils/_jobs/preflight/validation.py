@@ -4,8 +4,6 @@ An error is something that no run can do. A warning is for a file or Secret that
 what matters only once an image has to be built.
 """
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Who may change next. The rules are pure; `edit` is the one place that knows where the budget is kept."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import json

@@ -1,7 +1,5 @@
 """A budget that holds among all the rollouts of a cluster. A turn begins only if its write to the Lease comes first."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import threading

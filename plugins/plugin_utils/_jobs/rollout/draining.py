@@ -1,7 +1,5 @@
 """Draining a Node in a rollout: the Node is closed and the device's users are evicted before the plugin stops."""
 
-from __future__ import annotations
-
 import contextlib
 import socket
 from collections.abc import Sequence

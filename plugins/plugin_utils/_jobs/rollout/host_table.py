@@ -1,7 +1,5 @@
 """What is known of each host of a rollout, in a folder that lasts as long as the run."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import json

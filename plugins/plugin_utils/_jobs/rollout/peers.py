@@ -4,8 +4,6 @@ Every run's turns count against every other's `max_unavailable`. Canaries, failu
 the slices of one attempt, whenever they run, and any run of the same change that is seen to write while we watch.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections.abc import Collection, Iterable, Mapping

@@ -1,7 +1,5 @@
 """How a rollout is to go."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from typing import Any

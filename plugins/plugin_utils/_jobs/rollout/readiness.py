@@ -1,7 +1,5 @@
 """Whether a Node and its drivers' devices are back in service."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass

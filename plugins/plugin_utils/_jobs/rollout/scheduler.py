@@ -1,7 +1,5 @@
 """Waiting for room in the budget."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """One node's turn in a rollout: change it, see it back in service or undo the change, and open it again."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

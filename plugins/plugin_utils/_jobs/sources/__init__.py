@@ -1,7 +1,5 @@
 """Where a driver's payload comes from. A new source is a subclass of `PayloadSource`, and a line in `SOURCES`."""
 
-from __future__ import annotations
-
 from ... import _spec
 from ..build import BuildTarget, ImageBuilder
 from .base import PayloadSource, TargetNode

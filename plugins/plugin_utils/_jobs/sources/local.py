@@ -1,7 +1,5 @@
 """The sources that need no network: the kernel's own modules, files on the controller, and the run's bundle."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """An image of a ManagedClusterModule, which has one digest on all the spokes of a run."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ....module_utils._store.model import Payload

@@ -1,7 +1,5 @@
 """An image in a registry. The controller or the node's runtime pulls it, and the controller may build or sign it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What each host asks of a Module, and how it fared with the driver."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal

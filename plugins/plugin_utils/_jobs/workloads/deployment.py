@@ -1,7 +1,5 @@
 """Applying the objects that a Module's hosts call for, and deleting those that no Node needs any more."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """From this run's claims and the record of earlier runs to what is known of every Node, and what each still needs."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

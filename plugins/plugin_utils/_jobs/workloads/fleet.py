@@ -1,7 +1,5 @@
 """The cluster's Nodes, as one Module's labels show them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Every Module of some hosts that share a cluster. Nothing is raised: an error goes to the hosts that it concerns."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import time

@@ -1,7 +1,5 @@
 """The objects that a driver calls for: companions, DeviceClasses, and the DaemonSet in KMM's shape."""
 
-from __future__ import annotations
-
 import posixpath
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """One Module in one cluster: deploy, wait, update the record, and prune."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Waiting for a Module's plugin on the Nodes of a run, and explaining where it does not come up."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """One accelerator, from the vendor's resource or from a native entry."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The table of families. Options are in the order of the plugin's arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """AcceleratorFunction and FpgaRegion, and the resources that they stand for."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """The vendor's images: their defaults, what a resource may name, and how they follow a release."""
 
-from __future__ import annotations
-
 import re
 
 from ..._models.references import parse_reference, split_archive

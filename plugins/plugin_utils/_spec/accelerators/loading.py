@@ -1,7 +1,5 @@
 """All of the accelerators' input, in both forms, checked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a family of devices is, and an accelerator, the same whichever form described it."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Provisioning ConfigMaps: a file for the family, and one for each node that is to differ."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ....module_utils._devices import templates

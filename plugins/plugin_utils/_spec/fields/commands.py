@@ -1,7 +1,5 @@
 """The commands that a driver runs around a swap. None is ever given to a shell."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from typing import Any

@@ -1,7 +1,5 @@
 """The Kubernetes objects that a driver lists under `resources`. The API server judges most of their content."""
 
-from __future__ import annotations
-
 import json
 
 from ..schema.problems import Field, shown

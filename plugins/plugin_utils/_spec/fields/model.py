@@ -1,7 +1,5 @@
 """A driver, the same whichever form described it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """What a modprobe command line asks for. The node never runs it, so each flag is honoured, harmless or refused here."""
 
-from __future__ import annotations
-
 import getopt
 import re
 from collections.abc import Sequence

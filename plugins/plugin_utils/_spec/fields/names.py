@@ -1,7 +1,5 @@
 """The kinds of name that both forms use."""
 
-from __future__ import annotations
-
 import posixpath
 
 from ....module_utils._kernel.names import is_module_name, name_of_file, normalize

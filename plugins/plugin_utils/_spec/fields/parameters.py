@@ -1,7 +1,5 @@
 """Module parameters as people write them, turned into one parameter to an item in the kernel's syntax."""
 
-from __future__ import annotations
-
 import re
 
 from ..schema.problems import shown

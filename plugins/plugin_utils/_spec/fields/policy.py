@@ -1,7 +1,5 @@
 """The settings that KMM has no field for. A native entry holds them; an override gives them to any driver."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

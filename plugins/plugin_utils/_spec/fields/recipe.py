@@ -1,7 +1,5 @@
 """How an image is built: the `build` block in both forms, and how a mapping's inherits from its driver's."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 from ..._models.source import RegistryTLS

@@ -1,7 +1,5 @@
 """Image references and paths, as templates and once expanded, and a registry's TLS settings in both spellings."""
 
-from __future__ import annotations
-
 import re
 
 from ..._models.references import reference_fault, split_archive

@@ -1,7 +1,5 @@
 """Which of a driver's parameters are secret, and keeping their values out of messages."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

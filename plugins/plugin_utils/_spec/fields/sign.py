@@ -1,7 +1,5 @@
 """How an image is signed: the `sign` block in both forms, and how a mapping's inherits from its driver's."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 

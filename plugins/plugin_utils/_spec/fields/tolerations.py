@@ -1,7 +1,5 @@
 """Tolerations, by Kubernetes' rules and in its spelling."""
 
-from __future__ import annotations
-
 from ..schema.types import Choice, FieldType, Integer, ListOf, RecordOf, Section
 from .model import Toleration
 from .names import LABEL_KEY, LABEL_VALUE

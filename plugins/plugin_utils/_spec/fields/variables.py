@@ -1,7 +1,5 @@
 """The variables that a kernel release gives, and their expansion in image names and paths."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

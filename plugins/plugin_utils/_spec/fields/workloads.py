@@ -1,7 +1,5 @@
 """The device plugin and DRA blocks. The forms differ in the names of their own fields, not in Kubernetes' objects."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Callable

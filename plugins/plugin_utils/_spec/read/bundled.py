@@ -1,7 +1,5 @@
 """Drivers as a bundle keeps them: native entries, since that form is public and every later release reads it."""
 
-from __future__ import annotations
-
 import dataclasses
 import posixpath
 from collections.abc import Mapping, Sequence

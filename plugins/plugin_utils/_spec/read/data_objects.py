@@ -1,7 +1,5 @@
 """The ConfigMaps and Secrets among the manifests, read when they are needed. No message quotes their content."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 from dataclasses import replace

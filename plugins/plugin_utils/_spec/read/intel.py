@@ -1,7 +1,5 @@
 """The API groups of Intel's resources, which lie among the manifests but are the accelerators role's."""
 
-from __future__ import annotations
-
 from ..schema.problems import Field
 
 PLUGIN_GROUP = "deviceplugin.intel.com"

@@ -1,7 +1,5 @@
 """A KMM Module, or the ManagedClusterModule that wraps one, read into a Driver."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ....module_utils._kubelet.labels import PAUSED

@@ -1,7 +1,5 @@
 """All of the input, in both forms, to checked drivers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What Ansible loses of a vars file, found by reading it again: duplicate keys."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from pathlib import Path

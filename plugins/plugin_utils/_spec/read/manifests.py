@@ -1,7 +1,5 @@
 """The Kubernetes objects in the files and folders of kernel_modules_manifests, sorted by what they are to us."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """An entry of kernel_modules_list, read into a Driver."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ....module_utils._kernel.names import is_module_name, normalize

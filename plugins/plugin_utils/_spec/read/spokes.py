@@ -1,7 +1,5 @@
 """A host's cluster as a hub sees it, and the ManagedClusterModules that select it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..._models.outcome import Spoke

@@ -1,7 +1,5 @@
 """A PreflightValidation, kmm.sigs.x-k8s.io/v1beta1 or v1beta2: a kernel to check every driver against."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ....module_utils._errors import KmodError

@@ -1,7 +1,5 @@
 """A driver and a kernel, resolved into one flat record."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from ....module_utils._errors import KmodError

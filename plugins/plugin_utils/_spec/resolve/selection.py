@@ -1,7 +1,5 @@
 """Whether a node is to have a driver."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """YAML text to documents whose fields know their lines, within limits."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import functools

@@ -1,7 +1,5 @@
 """Finding the files that the input names, and reading them as text."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a family does to Pods as they are created: as policies in the API server, or else with the vendor's webhook."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial

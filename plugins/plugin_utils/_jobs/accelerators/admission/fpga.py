@@ -3,8 +3,6 @@
 The mutation leaves a container that it cannot map as it is, and the validation then denies what is still unmapped.
 """
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Sequence

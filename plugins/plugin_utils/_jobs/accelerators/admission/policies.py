@@ -3,8 +3,6 @@
 The expressions keep to the CEL that Kubernetes 1.34 accepts in a new policy, which cannot flatten a list.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ...._cluster.api.client import Object

@@ -1,7 +1,5 @@
 """A container that asks for SGX's memory gets the devices, and the way to its quote provider, that go with it."""
 
-from __future__ import annotations
-
 from ...._cluster.api.client import Object
 from .policies import mutating
 

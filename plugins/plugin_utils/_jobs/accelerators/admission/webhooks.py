@@ -1,7 +1,5 @@
 """Intel's webhook servers, for a cluster that has no mutating policies."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 
