@@ -20,7 +20,8 @@ from .._store import files, layout, store
 
 _NAME = "baremetal_kmod"  # of the top package in the zip
 _MAIN = f"""\
-import sys
+import gc, sys
+gc.disable()  # it would only slow the imports down, and each command is short
 from {_NAME}._commands.cli import main
 sys.exit(main(sys.argv[1:]))
 """
