@@ -31,7 +31,7 @@ from .steps import Step, put_back_all
 
 @dataclass(frozen=True)
 class JournalEntry:
-    kind: str
+    kind: str  # the name of the step's class
     fields: str  # JSON
 
 
@@ -136,12 +136,16 @@ def _salvage(node: Node, found: str) -> str:
     return f"{note}. Overwritten files that were found are put back, and {layout.DAMAGED} keeps a copy of all"
 
 
-def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
+def decode_step(entry: JournalEntry) -> Step:
     from . import device_steps  # few runs need it
 
-    # A journal stores each step under its class's name.
     kinds = {**vars(file_steps), **vars(kernel_steps), **vars(initramfs_steps), **vars(handshake), **vars(device_steps)}
-    steps = [decode(kinds[entry.kind], json.loads(entry.fields)) for entry in journal.steps]
+    step: Step = decode(kinds[entry.kind], json.loads(entry.fields))
+    return step
+
+
+def _resume(node: Node, path: str, journal: Journal, committed: bool) -> str:
+    steps = [decode_step(entry) for entry in journal.steps]
     what = f"the interrupted change to {', '.join(map(name_of, journal.keys))}"
     if absent := _unmounted(node, journal):
         what += f", all but its files in {' and '.join(absent)}, which is not mounted yet"

@@ -3,7 +3,6 @@
 Each reopening function reads what a release stored, and gives what today's code would store in its place.
 """
 
-import json
 from datetime import datetime
 from types import SimpleNamespace
 from unittest import mock
@@ -11,7 +10,7 @@ from unittest import mock
 from ansible_collections.baremetal.kmod.plugins.module_utils._codec import decode, dumps
 from ansible_collections.baremetal.kmod.plugins.module_utils._commands import boot
 from ansible_collections.baremetal.kmod.plugins.module_utils._store import device_ledger, documents, metrics_file, state
-from ansible_collections.baremetal.kmod.plugins.module_utils._transaction import device_steps, transaction
+from ansible_collections.baremetal.kmod.plugins.module_utils._transaction import transaction
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _report
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.builds import records as build_records
 from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.coordination import (
@@ -37,7 +36,6 @@ _DOCUMENTS = {
     "devices": device_ledger.DeviceLedger,
     "metrics": metrics_file.Metrics,
 }
-_STEPS = {**transaction._KINDS, **{kind.__name__: kind for kind in device_steps.KINDS}}
 
 
 def input_schemas():
@@ -52,7 +50,7 @@ def node_document(kind, text):
 
 
 def journal_step(kind, fields):
-    step = decode(_STEPS[kind], json.loads(fields))
+    step = transaction.decode_step(transaction.JournalEntry(kind, fields))
     return type(step).__name__, dumps(step)
 
 
