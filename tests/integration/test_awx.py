@@ -11,7 +11,7 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.baremetal.kmod.plugins.plugin_utils import _cluster, _spec
-from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api import connection
+from ansible_collections.baremetal.kmod.plugins.plugin_utils._cluster.api import client, connection
 from jinja2 import StrictUndefined
 from jinja2.nativetypes import NativeEnvironment
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -265,7 +265,7 @@ def test_the_injected_credential_wins_over_the_pods_own_account(cluster, kubecon
     pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(cluster.port), "HOME": str(tmp_path)}
 
     def user(options, environ):
-        review = _cluster.client.Ref("selfsubjectreviews", api="authentication.k8s.io/v1")
+        review = client.Ref("selfsubjectreviews", api="authentication.k8s.io/v1")
         return _cluster.connect(options, environ, [])._request("create", review, body={})["status"]["userInfo"]
 
     assert (_cluster.connect({}, pod, []), user({"cluster": "true"}, pod)["username"]) == (None, "admin")
