@@ -29,7 +29,7 @@ def inspection(node: Node) -> Dict[str, Any]:
     return {
         "observed": encode(observed),
         "facts": facts,
-        "unknown_parameters": warnings_of(node, observed.session.running),
+        "ignored_settings": warnings_of(node, observed.session.running),
         "modules": list(loaded_names(node)),
     }
 

@@ -33,3 +33,12 @@ def build_lab(tmp_path, registry):
 @pytest.fixture
 def rig(tmp_path):
     return Rig(tmp_path / "node")
+
+
+@pytest.fixture
+def rigs(tmp_path):
+    """Three fake machines that run v1."""
+    rigs = {name: Rig(tmp_path / name) for name in "abc"}
+    for rig in rigs.values():
+        rig.succeed(rigs["a"].nic("v1"))
+    return rigs

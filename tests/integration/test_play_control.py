@@ -49,14 +49,6 @@ def machines(tmp_path):
 
 
 @pytest.fixture
-def rigs(tmp_path):
-    rigs = {name: Rig(tmp_path / name) for name in "abc"}
-    for rig in rigs.values():
-        rig.succeed(rigs["a"].nic("v1"))
-    return rigs
-
-
-@pytest.fixture
 def gate(tmp_path):
     """A shell command that notes its arrival, and then waits until the test opens the gate or ends."""
 

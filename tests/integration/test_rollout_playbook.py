@@ -14,14 +14,6 @@ from tests.support.rig import Rig
 PLUGIN = {"container": {"image": "example.com/plugin:1"}}
 
 
-@pytest.fixture
-def rigs(tmp_path):
-    rigs = {name: Rig(tmp_path / name) for name in "abc"}
-    for rig in rigs.values():
-        rig.succeed(rigs["a"].nic("v1"))
-    return rigs
-
-
 def roll(rigs, tmp_path, entry, hosts=None, check=False, **variables):
     inventory = {name: {**rig.machine.host_variables(), **(hosts or {}).get(name, {})} for name, rig in rigs.items()}
     variables = {f"kernel_modules_{name}": value for name, value in variables.items()}

@@ -69,6 +69,10 @@ class Observed:
     def place(self, path: str) -> ObservedPath:
         return self.places.get(path) or ObservedPath(path)
 
+    def real_folder(self, folder: str) -> str:
+        """A firmware folder, with the links in its path followed."""
+        return self.firmware_folders.get(folder, folder)
+
     def origin(self, name: str) -> str:
         return self.origins.get(name, IN_TREE)
 

@@ -29,7 +29,7 @@ def plan_firmware(
     """
     searched, searched_now = _searched(class_path, observed), _searched(observed.class_path or "", observed)
     files = [
-        _FirmwareFile(key, f"{folder}/{name}", f"{observed.firmware_folders.get(folder, folder)}/{name}", name, blob)
+        _FirmwareFile(key, f"{folder}/{name}", f"{observed.real_folder(folder)}/{name}", name, blob)
         for key, build in builds.items()
         for folder in [firmware_folder(build, observed)]
         for name, blob in build.payload.firmware.items()
@@ -67,7 +67,7 @@ class _FirmwareFile(NamedTuple):
 
 def _searched(class_path: str, observed: Observed) -> list[str]:
     folders = [class_path, *firmware_search.standard_folders(observed.kernel)]
-    return [observed.firmware_folders.get(folder, folder) for folder in folders if folder]
+    return [observed.real_folder(folder) for folder in folders if folder]
 
 
 def _digest_read(file: _FirmwareFile, searched: list[str], observed: Observed) -> str:
@@ -94,7 +94,7 @@ def _why_it_stays(
         return f"since it does not look for {file.path}. Set `kernel_modules_set_firmware_class_path: true`."
     if owned and owned.owners[0] not in keys:
         return f"and that file belongs to {name_of(owned.owners[0])}. Drop the firmware from one of them."
-    if rival.startswith(tuple(f"{observed.firmware_folders.get(folder, folder)}/" for folder in observed.read_only)):
+    if rival.startswith(tuple(f"{observed.real_folder(folder)}/" for folder in observed.read_only)):
         return "and that file is read-only. Ship the firmware uncompressed, which comes first."
     return ""
 

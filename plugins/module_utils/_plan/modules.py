@@ -42,9 +42,9 @@ class Swap:
             restore = self._way_back(name)
             forced = any(b.settings.force_unload and name in b.payload.modules for b in self._old.values())
             build_id = self.observed.loaded[name].build_id
-            the_nodes = restore is not None and not restore.digest and self.observed.from_node_file.get(name, True)
+            is_nodes_own = restore is not None and not restore.digest and self.observed.from_node_file.get(name, True)
             what = f"build {build_id[:12]}"
-            if the_nodes:
+            if is_nodes_own:
                 what = self.observed.origin(name) if self.observed.loaded[name].out_of_tree else IN_TREE
             steps.append(Unload(name, restore, forced, f"unload {name} ({what})", build_id))
         return steps
@@ -112,8 +112,8 @@ class Swap:
     def _is_copy(self, name: str) -> bool:
         """Whether a dependency in one of our payloads is the node's own build. Others may use it, so it is not ours."""
         mains = {build.main for key in self._keys for build in self.observed.builds_of(key)}
-        the_nodes = self.observed.from_node_file.get(name, False)
-        return the_nodes and name not in mains and our_file(name, self.observed) is not None
+        is_nodes_own = self.observed.from_node_file.get(name, False)
+        return is_nodes_own and name not in mains and our_file(name, self.observed) is not None
 
     def _check_availability(self) -> None:
         observed = self.observed

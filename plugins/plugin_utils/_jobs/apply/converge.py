@@ -33,14 +33,14 @@ _SLACK = 120
 class Inspection:
     observed: Observed
     facts: dict[str, Any]
-    parameter_warnings: dict[str, list[str]]
+    ignored_settings: dict[str, list[str]]  # warnings, by driver
     modules: Sequence[str]  # all that are loaded, ours or not
 
 
 def inspect(link: Link) -> Inspection:
     answer = link.call(Call("inspect"))
     return Inspection(
-        decode(Observed, answer["observed"]), answer["facts"], answer["unknown_parameters"], answer["modules"]
+        decode(Observed, answer["observed"]), answer["facts"], answer["ignored_settings"], answer["modules"]
     )
 
 
@@ -78,7 +78,7 @@ class Applier:
         if staged:
             report = self._converge_staged(desired_drivers, staged)
         elif is_settled(desired_drivers, observed, self.options.policy):
-            warnings = [line for one in desired_drivers for line in inspection.parameter_warnings.get(one.key, ())]
+            warnings = [line for one in desired_drivers for line in inspection.ignored_settings.get(one.key, ())]
             report = Report(warnings=warnings + lasting_warnings(desired_drivers, observed), observed=observed)
         else:
             report = self._converge(desired_drivers, observed)
